@@ -1,0 +1,177 @@
+"""Set up .venv on first use, then open or test the course.
+
+python run.py [JupyterLab flags]            copy the course to my_course/ and open it
+python run.py test [pytest arguments]       unit tests and the core chapters
+python run.py test --all [pytest arguments] also the slow tests and every other notebook
+python run.py refresh [arguments]           rerun notebooks and store their outputs
+python run.py bench [arguments]             run the benchmarks
+python run.py install                       only set up .venv
+"""
+
+# Standard library only, and no syntax newer than Python 3.7, so that an old Python gets as far as
+# the message in main().
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+STAMP = VENV / "tfm-course.json"  # where .venv was made, and what was installed to the end
+
+OLDEST_PYTHON = (3, 11)
+CORE_NOTEBOOKS = "notebooks/0[0-9]_*.ipynb notebooks/1[01]_*.ipynb"
+TEST_VARIABLES = {"TFM_PROGRESS": "0", "PYTHONWARNDEFAULTENCODING": "1"}
+NEEDED_MODULES = ("torch", "jupyterlab", "nbval", "tfm_helpers")
+
+
+def main(arguments: list[str]) -> int:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit(
+            f"The course needs Python 3.11 or newer, and this is {sys.version.split()[0]}. "
+            "Install a newer one, then run, for example, `python3.12 run.py` "
+            "(on Windows, `py -3.12 run.py`)."
+        )
+    if arguments[:1] in (["-h"], ["--help"]):
+        print(__doc__)
+        return 0
+    command = command_for(arguments)
+    set_up()
+    if arguments[:1] == ["test"]:
+        os.environ.update(TEST_VARIABLES)
+    return hand_over(command) if command else 0
+
+
+def command_for(arguments: list[str]) -> list[str]:
+    """Translate our command line into one for the Python in .venv."""
+    if not arguments or arguments[0].startswith("-"):
+        return ["-m", "tfm_helpers.course.cli", "start", str(ROOT / "my_course"), *arguments]
+    name, *rest = arguments
+    if name == "test":
+        return pytest_command(rest)
+    if name == "refresh":
+        return [str(ROOT / "tools" / "refresh.py"), *rest]
+    if name == "bench":
+        return ["-m", "benchmarks", *rest]
+    if arguments == ["install"]:
+        return []
+    sys.exit(f"Unknown command: {' '.join(arguments)}\n\n{__doc__}")
+
+
+def pytest_command(arguments: list[str]) -> list[str]:
+    # These are only defaults: pytest ignores testpaths when given a path, and obeys the last -m.
+    if "--all" in arguments:
+        defaults = ["-o", "testpaths=tests notebooks"]
+    else:
+        defaults = ["-o", f"testpaths=tests {CORE_NOTEBOOKS}", "-m", "not slow"]
+    rest = [argument for argument in arguments if argument != "--all"]
+    return ["-m", "pytest", "--nbval", "--nbval-current-env", *defaults, *rest]
+
+
+def set_up() -> None:
+    """Bring .venv up to date, doing no more than is needed."""
+    stamp = read_stamp()
+    location = str(VENV.resolve())
+    finished = {"location": location, "pins": pins_digest(), "project": str(ROOT)}
+    if stamp == finished and has_modules():
+        return
+    # The scripts in a moved or copied environment still point at the old place.
+    if stamp.get("location", location) != location or not has_pip():
+        create_venv()
+    STAMP.write_text(json.dumps({"location": location}), encoding="utf-8")
+    forget_half_installed_packages()
+    install()
+    STAMP.write_text(json.dumps(finished), encoding="utf-8")
+
+
+def read_stamp() -> dict[str, str]:
+    try:
+        stamp = json.loads(STAMP.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+    return stamp if isinstance(stamp, dict) else {}
+
+
+def pins_digest() -> str:
+    files = (ROOT / "pyproject.toml", ROOT / "constraints.txt")
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def succeeds(*arguments: str) -> bool:
+    """Run the Python in .venv quietly. -P hides the working folder, and fails before 3.11."""
+    try:
+        return subprocess.run([str(PYTHON), "-P", *arguments], capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def has_modules() -> bool:
+    found = f"all(map(importlib.util.find_spec, {NEEDED_MODULES}))"
+    return succeeds("-c", f"import importlib.util, sys; sys.exit(not {found})")
+
+
+def has_pip() -> bool:
+    if not (VENV / "pyvenv.cfg").is_file():  # Without it, pip would install outside .venv.
+        return False
+    pip = ("-m", "pip", "--version")
+    return succeeds(*pip) or (succeeds("-m", "ensurepip") and succeeds(*pip))
+
+
+def create_venv() -> None:
+    if VENV.is_symlink() or VENV.is_file():
+        sys.exit(f"{VENV} is a link or a file, not a working environment. Remove it and try again.")
+    if VENV.exists():
+        print(f"{VENV} was moved or is broken, so it is being made again.", flush=True)
+    python = getattr(sys, "_base_executable", sys.executable)  # never the one being cleared
+    if subprocess.run([python, "-m", "venv", "--clear", str(VENV)]).returncode:
+        sys.exit(
+            f"Could not create {VENV}; the reason is above. "
+            "On Debian and Ubuntu, install the python3-venv package first."
+        )
+
+
+def forget_half_installed_packages() -> None:
+    """pip writes INSTALLER after a package's files, yet takes a package without it as installed."""
+    for pattern in ("lib/python*/site-packages/*.dist-info", "Lib/site-packages/*.dist-info"):
+        for metadata in list(VENV.glob(pattern)):
+            if not (metadata / "INSTALLER").exists():
+                shutil.rmtree(metadata)
+
+
+def install() -> None:
+    print(f"Installing the course into {VENV}. The first time takes a few minutes.", flush=True)
+    pip = [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", ".[test]"]
+    # PIP_USER: a `user = true` in pip's configuration is an error inside an environment.
+    if subprocess.run(pip, cwd=ROOT, env={**os.environ, "PIP_USER": "0"}).returncode:
+        sys.exit(
+            "The installation failed; pip's reason is above. Run the same command to carry on "
+            "from here, or see docs/installing.md."
+        )
+    if not has_modules():
+        sys.exit(f"{VENV} is damaged. Delete that folder and run the same command again.")
+
+
+def hand_over(command: list[str]) -> int:
+    """Run the command in .venv, leaving Ctrl+C to it: JupyterLab asks before it shuts down."""
+    os.chdir(ROOT)
+    os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", os.defpath)])
+    if os.name != "nt":
+        os.execv(PYTHON, [str(PYTHON), *command])
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.run([str(PYTHON), *command]).returncode
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit("\nInterrupted. Run the same command to carry on from here.")
+    except OSError as error:
+        sys.exit(f"Could not set up the course: {error}")

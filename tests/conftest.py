@@ -1,0 +1,16 @@
+import pytest
+import torch
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+
+
+@pytest.fixture(autouse=True)
+def same_start(request, monkeypatch):
+    """Every test is seeded, draws no progress bar, and runs on the CPU unless it is marked gpu."""
+    torch.manual_seed(0)
+    monkeypatch.setenv("TFM_PROGRESS", "0")
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setenv("TFM_DEVICE", "cuda" if request.node.get_closest_marker("gpu") else "cpu")

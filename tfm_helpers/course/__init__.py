@@ -1,0 +1,1 @@
+"""What belongs to the course and not to the Transformer: exercises and the command."""

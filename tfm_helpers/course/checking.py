@@ -1,0 +1,167 @@
+"""`check`: run an answer on random inputs, and say what is wrong with it."""
+
+import copy
+import difflib
+import inspect
+import random
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .comparing import difference, show_inputs, side_by_side
+from .exercise import Exercise, Question
+from .exercises import all_exercises
+from .feedback import Feedback
+
+Case = tuple[Any, ...]
+
+ERROR_HINTS = {
+    NameError: "A name is not defined. Check its spelling, and run the cell that defines it.",
+    IndexError: "An index or an axis is out of range. Print the shapes just before that line.",
+    RuntimeError: "PyTorch refused an operation. Print the shapes and dtypes just before that line.",
+    TypeError: "Something was given the wrong number or the wrong kind of arguments.",
+}
+
+
+@dataclass
+class Raised:
+    """The outcome of a call that did not return."""
+
+    error: BaseException
+
+
+def check(name: str, answer: Any) -> Feedback:
+    """Test your answer to the exercise `name`. It never raises, and keeps the random state."""
+    exercises = all_exercises()
+    if not isinstance(name, str) or name not in exercises:
+        near = difflib.get_close_matches(str(name), exercises, n=3, cutoff=0.3)
+        return Feedback("error", f"There is no exercise {name!r:.60}. The nearest names: {near}.")
+    exercise = exercises[name]
+    if answer is None or answer is ...:
+        return Feedback("not_attempted", f"{name}: not attempted yet.")
+    if isinstance(exercise, Question):
+        return _judge_choice(exercise, answer)
+    if not callable(answer):
+        advice = "Pass the function itself, without brackets or arguments after its name."
+        return Feedback("error", f"{name}: the answer is a {type(answer).__name__}. {advice}")
+    with _own_random_state():
+        try:
+            return _judge_function(exercise, answer)
+        except Exception as error:  # a result so odd that it cannot be compared or printed
+            return Feedback("error", f"{name}: your result could not be examined: {error!r:.200}")
+
+
+def _judge_choice(question: Question, answer: Any) -> Feedback:
+    name, choice = question.name, answer.strip().lower() if isinstance(answer, str) else None
+    if choice == "":
+        return Feedback("not_attempted", f"{name}: not attempted yet.")
+    if choice == question.right:
+        return Feedback("passed", f"{name}: passed. {question.explanation}")
+    if choice in question.wrong:
+        return Feedback("wrong", f"{name}: not yet. {question.wrong[choice]}", choice)
+    choices = sorted([question.right, *question.wrong])
+    return Feedback("error", f"{name}: answer with one of the strings {choices}.")
+
+
+def _judge_function(exercise: Exercise, answer: Callable[..., Any]) -> Feedback:
+    name, cases = exercise.name, list(exercise.cases())
+    actual = [_run(answer, case) for case in cases]
+    if all(_is_blank(outcome) for outcome in actual):
+        advice = "" if isinstance(actual[0], Raised) else " Your function returns nothing."
+        return Feedback("not_attempted", f"{name}: not attempted yet.{advice}")
+
+    def behaves_like(function: Callable[..., Any]) -> bool:
+        pairs = zip(cases, actual, strict=True)
+        return all(_same(_run(function, case), got, exercise.tolerance) for case, got in pairs)
+
+    for case, got in zip(cases, actual, strict=True):
+        expected = _run(exercise.solution, case)
+        if not _same(expected, got, exercise.tolerance):
+            break
+    else:
+        return Feedback("passed", f"{name}: passed, on all {len(cases)} inputs.")
+
+    problem, evidence = _describe(exercise, case, expected, got)
+    if exercise.planted is not None and behaves_like(exercise.planted):
+        verdict = "not attempted yet, or the bug is still there. It shows on this input."
+        return Feedback("not_attempted", f"{name}: {verdict}\n\n{evidence}")
+    status = "error" if isinstance(got, Raised) else "wrong"
+    for mistake in exercise.mistakes:
+        if behaves_like(mistake.example):
+            return Feedback(
+                status, f"{name}: not yet. {mistake.advice}\n\n{evidence}", mistake.code
+            )
+    return Feedback(status, f"{name}: not yet. {problem}\n\n{evidence}")
+
+
+def _describe(exercise: Exercise, case: Case, expected: Any, got: Any) -> tuple[str, str]:
+    """A sentence on what failed, and the input with both results."""
+    inputs = show_inputs(exercise.solution, case)
+    if isinstance(got, Raised):
+        return _explain(exercise, case, got.error, inputs)
+    part = "result"
+    if exercise.outputs:
+        if not isinstance(got, tuple | list) or len(got) != len(exercise.outputs):
+            return f"Return {len(exercise.outputs)} things: {', '.join(exercise.outputs)}.", inputs
+        parts = zip(exercise.outputs, expected, got, strict=True)
+        part, expected, got = next(p for p in parts if difference(p[1], p[2], exercise.tolerance))
+        part = f'"{part}"'
+    problem = f"On the input below, your {part} {difference(expected, got, exercise.tolerance)}."
+    return problem, f"{inputs}\n\n{part}:\n{side_by_side(expected, got)}"
+
+
+def _explain(exercise: Exercise, case: Case, error: BaseException, inputs: str) -> tuple[str, str]:
+    frames = traceback.extract_tb(error.__traceback__)[1:]  # the first frame is our own _run
+    raised = f"{type(error).__name__}: {error}"
+    if not frames and isinstance(error, TypeError):
+        wanted = ", ".join(list(inspect.signature(exercise.solution).parameters)[: len(case)])
+        return f"Your function must accept the arguments ({wanted}).", raised
+    theirs = [frame for frame in frames if frame.filename == frames[0].filename]
+    where = f"\nat line {theirs[-1].lineno}: {theirs[-1].line}" if theirs else ""
+    hint = next((text for kind, text in ERROR_HINTS.items() if isinstance(error, kind)), "")
+    problem = f"Your function raised {type(error).__name__} on the input below. {hint}"
+    return problem.strip(), f"{raised}{where}\n\n{inputs}"
+
+
+def _run(function: Callable[..., Any], case: Case) -> Any:
+    arguments = copy.deepcopy(case)  # an answer may change its arguments in place
+    torch.default_generator.manual_seed(1)
+    random.seed(1)
+    try:
+        return function(*arguments)
+    except (Exception, SystemExit) as error:
+        return Raised(error)
+
+
+def _same(expected: Any, got: Any, tolerance: float) -> bool:
+    if isinstance(expected, Raised) and isinstance(got, Raised):
+        return repr(expected.error) == repr(got.error)
+    if isinstance(expected, Raised) or isinstance(got, Raised):
+        return False
+    return difference(expected, got, tolerance) is None
+
+
+def _is_blank(outcome: Any) -> bool:
+    if isinstance(outcome, Raised):
+        return isinstance(outcome.error, NotImplementedError)
+    return outcome is None or outcome is ...
+
+
+@contextmanager
+def _own_random_state() -> Iterator[None]:
+    import numpy
+
+    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(devices=list(gpus)):
+            torch.default_generator.manual_seed(0)
+            random.seed(0)
+            yield
+    finally:
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)

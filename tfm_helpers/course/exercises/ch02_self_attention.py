@@ -1,0 +1,206 @@
+"""Exercises of chapter 02."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from torch import Tensor
+
+from ...layers.attention import attention
+from ..exercise import Exercise, Mistake, numbers
+
+Weigh = Callable[[Tensor, int], Tensor]
+
+# The usual ways to get from scores to weights wrongly. Chapter 06 meets them again.
+WRONG_WEIGHTS: dict[str, tuple[str, Weigh]] = {
+    "no_scaling": (
+        "The scores reach the softmax unscaled. Look at what step 2 divides them by.",
+        lambda scores, d_k: scores.softmax(-1),
+    ),
+    "scaled_by_d_k": (
+        "The scores are divided by too much. How fast does their spread grow with d_k?",
+        lambda scores, d_k: (scores / d_k).softmax(-1),
+    ),
+    "multiplied_by_scale": (
+        "Your scaling spreads the scores further apart. It is meant to bring them closer.",
+        lambda scores, d_k: (scores * math.sqrt(d_k)).softmax(-1),
+    ),
+    "scaled_after_softmax": (
+        "The weights of a query no longer sum to 1. Look at the order of scaling and softmax.",
+        lambda scores, d_k: scores.softmax(-1) / math.sqrt(d_k),
+    ),
+    "softmax_over_queries": (
+        "The columns of your weights sum to 1, not the rows. Which axis lists the keys?",
+        lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(-2),
+    ),
+    "no_softmax": (
+        "Your weights are still scores: some are negative, and they do not sum to 1.",
+        lambda scores, d_k: scores / math.sqrt(d_k),
+    ),
+    "scaled_by_length": (
+        "Your scale depends on how many keys there are. Which size is d_k?",
+        lambda scores, d_k: (scores / math.sqrt(scores.size(-1))).softmax(-1),
+    ),
+}
+
+
+def _attention_with(weigh: Weigh) -> Callable[..., tuple[Tensor, Tensor]]:
+    def wrong(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        weights = weigh(query @ key.mT, query.size(-1))
+        return weights @ value, weights
+
+    return wrong
+
+
+def _scaled_by_d_v(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+    return attention(query * math.sqrt(query.size(-1) / value.size(-1)), key, value)
+
+
+def _two_axes_only(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+    weights = (query @ key.permute(*reversed(range(key.dim()))) / math.sqrt(key.size(-1))).softmax(
+        -1
+    )
+    return weights @ value, weights
+
+
+def _look_up_cases() -> Iterator[tuple[Tensor, ...]]:
+    for keys, d_k, d_v in [(3, 2, 1), (2, 4, 3), (6, 3, 5), (4, 4, 4)]:
+        yield numbers(d_k), numbers(keys, d_k), numbers(keys, d_v)
+
+
+def _attention_cases() -> Iterator[tuple[Tensor, ...]]:
+    for *batch, queries, keys, d_k, d_v in [
+        (2, 3, 2, 1),
+        (4, 4, 4, 4),
+        (2, 3, 5, 4, 6),
+        (3, 3, 3, 3, 3),
+    ]:
+        yield numbers(*batch, queries, d_k), numbers(*batch, keys, d_k), numbers(*batch, keys, d_v)
+
+
+def _pooling_cases() -> Iterator[tuple[Tensor, ...]]:
+    for batch, length, width in [(1, 3, 2), (2, 4, 3), (3, 3, 3), (2, 1, 5)]:
+        yield numbers(batch, length, width), numbers(width)
+
+
+def _pool(x: Tensor, query: Tensor) -> Tensor:
+    return attention(query[None], x, x)[0][:, 0]
+
+
+def _self_attention_cases() -> Iterator[tuple[Tensor, ...]]:
+    for length, d_model, d_k in [(2, 2, 2), (3, 4, 2), (5, 3, 3)]:
+        yield numbers(length, d_model), *(numbers(d_model, d_k) / 2 for _ in range(3))
+
+
+EXERCISES = [
+    Exercise(
+        "soft_look_up",
+        _look_up_cases,
+        lambda query, keys, values: (keys @ query).softmax(0) @ values,
+        (
+            Mistake(
+                "hard_look_up",
+                "You return the best match alone. A soft look-up lets every value contribute.",
+                lambda query, keys, values: values[(keys @ query).argmax()],
+            ),
+            Mistake(
+                "no_softmax",
+                "The scores are used as weights, but they can be negative and do not sum to 1.",
+                lambda query, keys, values: (keys @ query) @ values,
+            ),
+            Mistake(
+                "divided_by_sum",
+                "Dividing scores by their sum leaves negative weights. What makes them all positive?",
+                lambda query, keys, values: (keys @ query) / (keys @ query).sum() @ values,
+            ),
+            Mistake(
+                "mixed_keys",
+                "Your result is a mixture of the keys. Keys are only there to be matched.",
+                lambda query, keys, values: (keys @ query).softmax(0) @ keys,
+            ),
+            Mistake(
+                "mean_of_weighted",
+                "The weights already sum to 1, so taking a mean divides a second time.",
+                lambda query, keys, values: (keys @ query).softmax(0) @ values / len(keys),
+            ),
+            Mistake(
+                "scaled_early",
+                "You are ahead of the lesson: this first look-up does not scale its scores yet.",
+                lambda query, keys, values: attention(query[None], keys, values)[0][0],
+            ),
+        ),
+    ),
+    Exercise(
+        "unmasked_attention",
+        _attention_cases,
+        lambda query, key, value: attention(query, key, value),
+        (
+            *(
+                Mistake(code, text, _attention_with(weigh))
+                for code, (text, weigh) in WRONG_WEIGHTS.items()
+            ),
+            Mistake(
+                "scaled_by_d_v",
+                "Your scale comes from the width of the values. Which vectors make the scores?",
+                _scaled_by_d_v,
+            ),
+            Mistake(
+                "swapped_results",
+                "Both results are right, but in the other order.",
+                lambda query, key, value: attention(query, key, value)[::-1],
+            ),
+            Mistake(
+                "mixed_keys",
+                "The weights are right, but the output mixes the keys. What should be handed over?",
+                lambda query, key, value: attention(query, key, key),
+            ),
+            Mistake(
+                "transposed_all_axes",
+                "It works for one sentence but not for a batch: .T reverses every axis, not just two.",
+                _two_axes_only,
+            ),
+        ),
+        outputs=("output", "weights"),
+    ),
+    Exercise(
+        "attention_pooling",
+        _pooling_cases,
+        _pool,
+        (
+            Mistake(
+                "plain_mean",
+                "Every token counts the same, so the query has no say.",
+                lambda x, query: x.mean(1),
+            ),
+            Mistake(
+                "no_scaling",
+                "The scores reach the softmax unscaled. What plays the part of d_k here?",
+                lambda x, query: _pool(x, query * math.sqrt(len(query))),
+            ),
+            Mistake(
+                "softmax_over_batch",
+                "The sentences compete with each other. The tokens of one sentence should.",
+                lambda x, query: (
+                    (x @ query / math.sqrt(len(query))).softmax(0)[..., None] * x
+                ).sum(1),
+            ),
+            Mistake(
+                "kept_query_axis",
+                "The numbers are right, but an axis of size 1 is left over from the single query.",
+                lambda x, query: _pool(x, query)[:, None],
+            ),
+        ),
+    ),
+    Exercise(
+        "self_attention_bug",
+        _self_attention_cases,
+        lambda x, w_q, w_k, w_v: attention(x @ w_q, x @ w_k, x @ w_v)[0],
+        (
+            Mistake(
+                "weights_transposed",
+                "The weights now sum to 1 down each column. Each query needs a row that does.",
+                lambda x, w_q, w_k, w_v: attention(x @ w_k, x @ w_q, x)[1].T @ x @ w_v,
+            ),
+        ),
+        planted=lambda x, w_q, w_k, w_v: attention(x @ w_k, x @ w_q, x @ w_v)[0],
+    ),
+]

@@ -1,0 +1,49 @@
+"""Open JupyterLab on the course, with this environment's kernel and no calls to the network."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+FIRST_CHAPTER = "00_start_here.ipynb"
+
+
+def open_lab(folder: Path, flags: list[str]) -> None:
+    """Serve `folder` until JupyterLab is shut down. `flags` override the settings made here."""
+    from ipykernel.kernelspec import write_kernel_spec
+    from jupyterlab.labapp import LabApp
+
+    with tempfile.TemporaryDirectory(prefix="tfm-course-") as temporary:
+        settings = Path(temporary)
+        # Found first, this hides any "python3" kernel that another project installed for the user.
+        write_kernel_spec(settings / "kernels" / "python3")
+        _write_config(settings, folder)
+        _put_first("JUPYTER_PATH", settings)
+        _put_first("JUPYTER_CONFIG_PATH", settings)
+        _put_first("PATH", Path(sys.executable).parent)  # for `!pip` and the terminal
+        LabApp.launch_instance(argv=flags)
+
+
+def _write_config(settings: Path, folder: Path) -> None:
+    server: dict[str, object] = {"root_dir": str(folder.resolve())}
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as is usual in a container
+        server["allow_root"] = True
+    lab = {
+        "default_url": f"/lab/tree/{FIRST_CHAPTER}",
+        "news_url": None,
+        "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "extension_manager": "readonly",
+    }
+    page = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
+    (settings / "labconfig").mkdir()
+    for name, config in {
+        "jupyter_server_config.json": {"ServerApp": server},
+        "jupyter_lab_config.json": {"LabApp": lab},
+        "labconfig/page_config.json": page,
+    }.items():
+        (settings / name).write_text(json.dumps(config), encoding="utf-8")
+
+
+def _put_first(variable: str, folder: Path) -> None:
+    os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))

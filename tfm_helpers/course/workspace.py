@@ -1,0 +1,96 @@
+"""Copy the course into a learner's folder, without ever replacing their work."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+RECORD = ".tfm-course.json"  # in the learner's folder: the hash of each file when it was copied
+
+
+@dataclass
+class CopyReport:
+    """What happened to which files, each named by its path within the course."""
+
+    added: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)  # the learner had not touched these
+    outdated: list[str] = field(default_factory=list)  # both sides changed; the learner's was kept
+
+
+def course_folder() -> Path:
+    """Find the notebooks: inside the package in a wheel, beside it in a clone."""
+    package = Path(__file__).resolve().parents[1]
+    for folder in (package / "notebooks", package.parent / "notebooks"):
+        if any(folder.glob("*.ipynb")):
+            return folder
+    raise FileNotFoundError(
+        f"There are no notebooks in or beside {package}. Install the course again."
+    )
+
+
+def copy_course(source: Path, folder: Path) -> CopyReport:
+    """Add missing files, and update those that are still byte for byte as they were copied."""
+    report = CopyReport()
+    if folder.resolve() == source.resolve():
+        return report
+    if folder.resolve().is_relative_to(source.resolve()):
+        raise ValueError(f"{folder} is inside the course's own notebooks. Choose another folder.")
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file. Name a folder, new or existing.")
+
+    record = _read_record(folder)
+    before = dict(record)
+    for name in _course_files(source):
+        content, target = (source / name).read_bytes(), folder / name
+        latest = _digest(content)
+        learners = _digest(target.read_bytes()) if target.is_file() else "not a file"
+        if not os.path.lexists(target):
+            _write(target, content)
+            report.added.append(name)
+        elif latest not in (learners, record.get(name)):
+            if learners != record.get(name):
+                report.outdated.append(name)
+                continue
+            _write(target, content)
+            report.updated.append(name)
+        record[name] = latest
+    if record != before:
+        _write(folder / RECORD, json.dumps(record, indent=1).encode("utf-8"))
+    return report
+
+
+def _course_files(source: Path) -> Iterator[str]:
+    for file in sorted(source.rglob("*")):
+        relative = file.relative_to(source)
+        left_by_a_run = any(
+            part.startswith(".") or part in ("__pycache__", "saved_models")
+            for part in relative.parts
+        )
+        if file.is_file() and not left_by_a_run:
+            yield relative.as_posix()
+
+
+def _read_record(folder: Path) -> dict[str, str]:
+    """With no readable record, every file that differs from the course's counts as work."""
+    try:
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _write(target: Path, content: bytes) -> None:
+    """Write and then rename: half a notebook would pass for the learner's work ever after."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial_file = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        partial_file.write_bytes(content)
+        partial_file.replace(target)
+    finally:
+        partial_file.unlink(missing_ok=True)

@@ -1,0 +1,45 @@
+"""Lists of texts and of (text, label) pairs, as users hand them to a classifier."""
+
+from collections.abc import Callable, Iterable
+
+
+def check_texts(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise ValueError("texts must be a list of strings. For a single text, pass [text].")
+    texts = list(texts)
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise ValueError(f"texts[{number}] must be a string; got {text!r:.60}.")
+    return texts
+
+
+def check_rows(
+    rows: Iterable[tuple[str, str]], name: str, min_classes: int = 1
+) -> list[tuple[str, str]]:
+    if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
+        raise ValueError(f"{name} must be a list of (text, label) pairs; got {rows!r:.60}.")
+    checked = []
+    for number, row in enumerate(rows):
+        if not (
+            isinstance(row, tuple | list) and len(row) == 2 and all(isinstance(x, str) for x in row)
+        ):
+            raise ValueError(
+                f"{name}[{number}] must be a (text, label) pair of two strings; got {row!r:.60}. "
+                "Turn a numeric label into a string with str(label)."
+            )
+        checked.append((row[0], row[1]))
+    if not checked:
+        raise ValueError(f"{name} is empty. It needs (text, label) pairs.")
+    if len({label for _, label in checked}) < min_classes:
+        raise ValueError(
+            f"Every row of {name} has the label {checked[0][1]!r}. A classifier needs two classes or more."
+        )
+    return checked
+
+
+def share_right(
+    predict: Callable[[list[str]], list[str]], rows: Iterable[tuple[str, str]]
+) -> float:
+    rows = check_rows(rows, "rows")
+    guesses = predict([text for text, _ in rows])
+    return sum(guess == label for guess, (_, label) in zip(guesses, rows, strict=True)) / len(rows)

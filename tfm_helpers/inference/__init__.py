@@ -1,0 +1,1 @@
+"""Using a trained model: decoding, and making it smaller or faster."""

@@ -1,0 +1,126 @@
+"""A trained classifier together with all that it needs to read text."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from ..data.batching import pad
+from ..data.rows import check_texts, share_right
+from ..data.vocabulary import Vocabulary
+from ..models.classifier import TransformerClassifier
+from ..modes import evaluating
+from .devices import device_of, pick_device, seeded
+from .history import History
+from .saving import damaged, read_folder, write_folder
+
+KIND = "text_classifier"
+
+
+class TextClassifier:
+    """Texts in, labels out. Get one from `train_classifier` or `TextClassifier.load`.
+
+    Or wrap a model that you trained yourself: `labels[i]` names its class i, and texts are cut
+    to `max_len` characters.
+    """
+
+    def __init__(
+        self,
+        model: TransformerClassifier,
+        vocab: Vocabulary,
+        labels: Sequence[str],
+        max_len: int = 128,
+        *,
+        history: History | None = None,
+    ):
+        if not isinstance(model, TransformerClassifier):
+            raise ValueError(
+                f"model must be a TransformerClassifier; got a {type(model).__name__}."
+            )
+        sizes = model.config["vocab_size"], model.config["num_classes"]
+        if sizes != (len(vocab), len(labels)):
+            raise ValueError(
+                f"The model has {sizes[0]} tokens and {sizes[1]} classes, but was given "
+                f"{len(vocab)} tokens and {len(labels)} labels."
+            )
+        if not all(isinstance(label, str) for label in labels) or len(set(labels)) < len(labels):
+            raise ValueError(f"The labels must be different strings; got {labels!r:.80}.")
+        if not isinstance(max_len, int) or max_len < 1:
+            raise ValueError(f"max_len must be a whole number of at least 1; got {max_len!r}.")
+        self.model, self.vocab, self.labels, self.max_len = model, vocab, list(labels), max_len
+        self.history = history
+
+    def probabilities(self, texts: Iterable[str], *, batch_size: int = 128) -> Tensor:
+        """(texts, classes) probabilities on the CPU, with the columns in the order of `labels`."""
+        if batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1; got {batch_size}.")
+        encoded = [self.vocab.encode(text[: self.max_len]) for text in check_texts(texts)]
+        by_length = sorted(range(len(encoded)), key=lambda row: len(encoded[row]))
+        result = torch.empty(len(encoded), len(self.labels), dtype=torch.float32)
+        with evaluating(self.model):
+            for start in range(0, len(encoded), batch_size):
+                rows = by_length[start : start + batch_size]
+                ids = pad([encoded[row] for row in rows]).to(device_of(self.model))
+                result[rows] = self.model(ids).float().softmax(dim=-1).cpu()
+        return result
+
+    def predict(self, texts: Iterable[str]) -> list[str]:
+        """The likeliest label for each text."""
+        return [self.labels[i] for i in self.probabilities(texts).argmax(dim=-1).tolist()]
+
+    def accuracy(self, rows: Iterable[tuple[str, str]]) -> float:
+        """The share of (text, label) pairs that it gets right."""
+        return share_right(self.predict, rows)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write it to `folder`. A model already there is replaced only once the new one is whole."""
+        description = {
+            "kind": KIND,
+            "config": self.model.config,
+            "max_len": self.max_len,
+            "labels": self.labels,
+            "vocabulary": self.vocab.tokens,
+        }
+        weights = self.model.state_dict()
+        try:
+            _rebuild(self.model.config, weights)
+        except RuntimeError as error:
+            raise ValueError(
+                "The model's layers were changed after it was built (by pruning or quantising, "
+                "say), so it could not be loaded again. Save the original, and repeat the change."
+            ) from error
+        write_folder(Path(folder).expanduser(), description, weights)
+
+    @classmethod
+    def load(
+        cls, folder: str | os.PathLike[str], *, device: str | torch.device | None = None
+    ) -> Self:
+        """Read what `save` wrote, on any machine and onto any device."""
+        path, target = Path(folder).expanduser(), pick_device(device)
+        saved, weights = read_folder(path)
+        if saved.get("kind") != KIND:
+            raise damaged(path, f"it holds a {saved.get('kind')!r}, not a text classifier")
+        try:
+            model = _rebuild(saved["config"], weights)
+            loaded = cls(model, Vocabulary(saved["vocabulary"]), saved["labels"], saved["max_len"])
+        except KeyError as error:
+            raise damaged(path, f"its description has no {error}") from error
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise damaged(
+                path, "its config, vocabulary, labels and weights do not fit together"
+            ) from error
+        model.to(target)
+        return loaded
+
+    def __repr__(self) -> str:
+        return f"TextClassifier(labels={self.labels}, {len(self.vocab)} tokens)"
+
+
+def _rebuild(config: dict[str, Any], weights: dict[str, Tensor]) -> TransformerClassifier:
+    with seeded(0, torch.device("cpu")):  # building draws random weights; keep the caller's state
+        model = TransformerClassifier(**config)
+    model.load_state_dict(weights)
+    return model.eval()

@@ -1,0 +1,83 @@
+"""Rerun notebooks in fresh kernels and store their outputs: python run.py refresh [02 08 ...]"""
+
+import argparse
+import base64
+import io
+import os
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import nbformat
+from nbclient import NotebookClient
+from PIL import Image
+
+NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
+METADATA = {
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+    "language_info": {"name": "python"},
+}
+
+
+def chapters(prefixes: list[str]) -> list[Path]:
+    """The notebooks whose names start with one of the prefixes, or all of them."""
+    paths = sorted(NOTEBOOKS.glob("*.ipynb"))
+    for prefix in prefixes:
+        if not any(path.name.startswith(prefix) for path in paths):
+            raise SystemExit(f"No notebook's name starts with {prefix!r}.")
+    return [path for path in paths if path.name.startswith(tuple(prefixes) or "")]
+
+
+def execute(notebook: nbformat.NotebookNode, **options: Any) -> None:
+    """Run it in place, on the CPU unless TFM_DEVICE says otherwise, in an empty folder."""
+    env = {"TFM_DEVICE": "cpu", **os.environ, "TFM_PROGRESS": "0"}
+    env.pop("PYTHONWARNDEFAULTENCODING", None)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        client = NotebookClient(
+            notebook,
+            timeout=1200,
+            record_timing=False,
+            store_widget_state=False,
+            coalesce_streams=True,
+            **options,
+        )
+        client.execute(cwd=folder, env=env)
+
+
+def shrink(png: str) -> str:
+    """256 colours are plenty for a plot, and make it about a third of the size."""
+    image, packed = Image.open(io.BytesIO(base64.b64decode(png))), io.BytesIO()
+    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
+        packed, "PNG", optimize=True
+    )
+    return base64.b64encode(packed.getvalue()).decode("ascii")
+
+
+def refresh(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    execute(notebook)
+    notebook.metadata = nbformat.from_dict(METADATA)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            if output.get("name") == "stderr":
+                raise SystemExit(f"{path.name} was not saved. Cell {cell.id} warns:\n{output.text}")
+            if "image/png" in output.get("data", {}):
+                output.data["image/png"] = shrink(output.data["image/png"])
+    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("chapters", nargs="*", help="chapter numbers; all chapters if none")
+    for path in chapters(parser.parse_args().chapters):
+        started = time.perf_counter()
+        refresh(path)
+        print(
+            f"{path.name}: {time.perf_counter() - started:.0f} s, {path.stat().st_size // 1000} kB",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

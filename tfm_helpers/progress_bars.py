@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 
 @contextmanager
 def progress_bar(total: int | None, description: str) -> Iterator[tqdm]:
-    """A plain text bar that clears itself. Text needs no widgets, and stdout is not shown in red."""
+    """A plain text bar that clears itself. Text needs no widgets, and stdout is not red."""
     with tqdm(
         total=total,
         desc=description,

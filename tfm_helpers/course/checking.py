@@ -22,7 +22,7 @@ Case = tuple[Any, ...]
 ERROR_HINTS = {
     NameError: "A name is not defined. Check its spelling, and run the cell that defines it.",
     IndexError: "An index or an axis is out of range. Print the shapes just before that line.",
-    RuntimeError: "PyTorch refused an operation. Print the shapes and dtypes just before that line.",
+    RuntimeError: "PyTorch refused an operation. Print the shapes and dtypes before that line.",
     TypeError: "Something was given the wrong number or the wrong kind of arguments.",
 }
 

@@ -32,7 +32,8 @@ def check_rows(
         raise ValueError(f"{name} is empty. It needs (text, label) pairs.")
     if len({label for _, label in checked}) < min_classes:
         raise ValueError(
-            f"Every row of {name} has the label {checked[0][1]!r}. A classifier needs two classes or more."
+            f"Every row of {name} has the label {checked[0][1]!r}. "
+            "A classifier needs two classes or more."
         )
     return checked
 

@@ -83,7 +83,7 @@ class Decoder(Stack):
         *,
         return_weights: bool = False,
     ) -> Any:
-        """With `return_weights`, return (x, self-attention per layer, cross-attention per layer)."""
+        """With `return_weights`, return (x, self-attention, cross-attention), a list each."""
         weights: list[Tensor] | None = [] if return_weights else None
         x = self.run_layers(x, memory, mask, memory_mask, weights=weights)
         return x if weights is None else (x, weights[0::2], weights[1::2])

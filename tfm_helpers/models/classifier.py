@@ -58,7 +58,7 @@ class TransformerClassifier(nn.Module):
         self.head = nn.Linear(d_model, num_classes)
 
     def forward(self, ids: Tensor, *, return_weights: bool = False) -> Any:
-        """With `return_weights`, also return one (batch, nhead, length, length) tensor per layer."""
+        """With `return_weights`, also return each layer's (batch, nhead, length, length)."""
         x, mask = self.embedding(ids), padding_mask(ids)
         if not return_weights:
             return self.head(masked_mean(self.encoder(x, mask), ids != 0))

@@ -34,7 +34,7 @@ SYSTEM_FONTS = (
 
 
 def use_theme() -> None:
-    """Give matplotlib the course's look. Call it again after `sns.set_theme`, which resets the font."""
+    """Give matplotlib the course's look. Repeat it after `sns.set_theme`, which resets fonts."""
     sns.set_theme(
         context="notebook", style="whitegrid", palette=list(COLOURS.values()), font_scale=0.9
     )

@@ -99,8 +99,8 @@ def _weights_to_replace(folder: Path) -> str | None:
         return _read_manifest(folder)["weights"]
     except ValueError as error:
         raise ValueError(
-            f"'{folder}' already holds a {MANIFEST} that is damaged, newer or another program's, so "
-            "nothing was saved. Choose another folder, or delete that file."
+            f"'{folder}' already holds a {MANIFEST} that is damaged, newer or another program's, "
+            "so nothing was saved. Choose another folder, or delete that file."
         ) from error
 
 

@@ -38,7 +38,7 @@ class Stepper:
             {"params": [p for p in self.parameters if p.dim() <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=self.device.type in ("cpu", "cuda"))
-        # Small gradients round to zero in fp16, so there the loss is scaled up for the backward pass.
+        # Small gradients round to zero in fp16, so the loss is scaled up for the backward pass.
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
 
     def step(

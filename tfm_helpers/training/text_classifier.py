@@ -76,7 +76,7 @@ class TextClassifier:
         return share_right(self.predict, rows)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write it to `folder`. A model already there is replaced only once the new one is whole."""
+        """Write it to `folder`. A model already there is replaced only by a whole new one."""
         description = {
             "kind": KIND,
             "config": self.model.config,

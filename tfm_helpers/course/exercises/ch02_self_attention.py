@@ -109,7 +109,7 @@ EXERCISES = [
             ),
             Mistake(
                 "divided_by_sum",
-                "Dividing scores by their sum leaves negative weights. What makes them all positive?",
+                "Dividing by the sum leaves negative weights. What makes them all positive?",
                 lambda query, keys, values: (keys @ query) / (keys @ query).sum() @ values,
             ),
             Mistake(
@@ -155,7 +155,7 @@ EXERCISES = [
             ),
             Mistake(
                 "transposed_all_axes",
-                "It works for one sentence but not for a batch: .T reverses every axis, not just two.",
+                "It works for one sentence but not for a batch: .T reverses every axis.",
                 _two_axes_only,
             ),
         ),

@@ -19,6 +19,8 @@ dependencies:
   - unearth>=0.18
   - jieba>=0.42
   - tokenizers>=0.20
+  - openpyxl>=3.1
+  - charset-normalizer>=3.3
   - pytest>=8.1
   - nbval>=0.11
   - pip

@@ -57,7 +57,7 @@ def command_for(arguments: list[str]) -> list[str]:
     if name == "test":
         return pytest_command(rest)
     if name == "refresh":
-        return [str(ROOT / "tools" / "refresh.py"), *rest]
+        return ["-m", "tools.refresh", *rest]
     if name == "bench":
         return ["-m", "benchmarks", *rest]
     if arguments == ["install"]:

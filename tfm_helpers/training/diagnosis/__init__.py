@@ -1,0 +1,6 @@
+"""Examine a model, a data set or a training run, and say what is wrong with it (chapter 09)."""
+
+from .data import diagnose_data
+from .report import Finding, Report
+
+__all__ = ["Finding", "Report", "diagnose_data"]

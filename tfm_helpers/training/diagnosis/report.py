@@ -1,0 +1,113 @@
+"""What a diagnosis returns, and how it looks in a terminal and in a notebook."""
+
+import html
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from .advice import ADVICE
+
+# A check returns whether it found its fault, and what it measured. Or it raises CannotRun.
+Outcome = tuple[bool, str]
+
+
+class CannotRun(Exception):
+    """A check lacks something that it needs. The message says what."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault: what was measured, the likely cause, the cure and the chapter that explains it."""
+
+    code: str
+    evidence: str
+    cause: str
+    cure: str
+    chapter: str
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Every check ends up in one of three places.
+
+    findings  The faults that were found.
+    passed    The code of each check that found nothing, with what it measured.
+    skipped   The code of each check that could not run, with the reason.
+    """
+
+    subject: str
+    findings: list[Finding] = field(default_factory=list)
+    passed: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def codes(self) -> list[str]:
+        """The codes of the findings."""
+        return [finding.code for finding in self.findings]
+
+    def __repr__(self) -> str:
+        lines = [self._headline()]
+        for finding in self.findings:
+            lines += ["", finding.code, *(_wrap(*part) for part in _parts(finding))]
+        if self.passed:
+            lines += ["", textwrap.fill(f"Passed: {', '.join(self.passed)}.", 100)]
+        if self.skipped:
+            lines += ["", "Could not run:", *(_wrap(*part) for part in self.skipped.items())]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        blocks = [f"<b>{html.escape(self._headline())}</b>"]
+        for finding in self.findings:
+            title = f"<b><code>{html.escape(finding.code)}</code></b>"
+            blocks.append(_block("#d55e00", title + _html_lines(dict(_parts(finding)))))
+        if self.passed:
+            names = html.escape(f"Passed: {', '.join(self.passed)}.")
+            details = f"<details><summary>{names}</summary>{_html_lines(self.passed)}</details>"
+            blocks.append(_block("#029e73", details))
+        if self.skipped:
+            blocks.append(_block("#949494", "Could not run:" + _html_lines(self.skipped)))
+        # The two classes stop a notebook from reading a user's "$5 or $6" as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+    def _headline(self) -> str:
+        ran, count = len(self.findings) + len(self.passed), len(self.findings)
+        if not ran:
+            return f"{self.subject}: no check could run, so nothing is known."
+        found = "1 finding" if count == 1 else f"{count or 'no'} findings"
+        return f"{self.subject}: {found}. {ran} of {ran + len(self.skipped)} checks ran."
+
+
+def run_checks(subject: str, checks: Mapping[str, Callable[[], Outcome]]) -> Report:
+    report = Report(subject)
+    for code, check in checks.items():
+        try:
+            found, evidence = check()
+        except CannotRun as reason:
+            report.skipped[code] = str(reason)
+            continue
+        if found:
+            report.findings.append(Finding(code, evidence, *ADVICE[code]))
+        else:
+            report.passed[code] = evidence
+    return report
+
+
+def _parts(finding: Finding) -> list[tuple[str, str]]:
+    cure = f"{finding.cure} See chapter {finding.chapter}."
+    return [("Evidence", finding.evidence), ("Likely cause", finding.cause), ("Cure", cure)]
+
+
+def _wrap(name: str, text: str) -> str:
+    return textwrap.fill(f"{name}: {text}", 100, initial_indent="  ", subsequent_indent="    ")
+
+
+def _html_lines(texts: Mapping[str, str]) -> str:
+    return "".join(
+        f"<div><i>{html.escape(name)}:</i> {html.escape(text)}</div>"
+        for name, text in texts.items()
+    )
+
+
+def _block(colour: str, content: str) -> str:
+    style = f"border-left: 4px solid {colour}; padding: 4px 10px; margin-top: 6px"
+    return f'<div style="{style}">{content}</div>'

@@ -9,7 +9,7 @@ from ..canvas import Canvas
 
 def draw() -> Axes:
     canvas = Canvas(9.2, 2.7)
-    x = canvas.box(0.65, 1.35, "x\n(length, d_model)", "grey", 1.25, 0.6)
+    x = canvas.box(0.68, 1.35, "x\n(length,\nd_model)", "grey", 0.95, 0.75)
     query, key, value = (
         canvas.box(2.45, y, label, "blue", 1.3, 0.6)
         for y, label in (

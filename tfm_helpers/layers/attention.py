@@ -1,6 +1,7 @@
 """Scaled dot-product attention: a readable path that returns weights, and a fused one."""
 
 import math
+from contextlib import suppress
 
 import torch
 import torch.nn.functional as F
@@ -54,14 +55,12 @@ def _scores_shape(query: Tensor, key: Tensor, value: Tensor) -> tuple[int, ...]:
         and query.size(-1) == key.size(-1)
         and key.size(-2) == value.size(-2)
     ):
-        try:
-            same = query.shape[:-2] == key.shape[:-2]
-            batch = (
-                key.shape[:-2] if same else torch.broadcast_shapes(query.shape[:-2], key.shape[:-2])
-            )
+        batch = query.shape[:-2]
+        with suppress(RuntimeError):
+            if not batch == key.shape[:-2] == value.shape[:-2]:
+                batch = torch.broadcast_shapes(batch, key.shape[:-2])
+                torch.broadcast_shapes(batch, value.shape[:-2])
             return (*batch, query.size(-2), key.size(-2))
-        except RuntimeError:
-            pass
     raise ValueError(
         "Attention needs query (..., queries, d_k), key (..., keys, d_k) and value "
         f"(..., keys, d_v); got {tuple(query.shape)}, {tuple(key.shape)} and {tuple(value.shape)}."

@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import nn
 
@@ -12,7 +13,11 @@ from .multi_head import MultiHeadAttention
 def copy_layer(
     our_type: Any, theirs: nn.TransformerEncoderLayer | nn.TransformerDecoderLayer
 ) -> Any:
-    if theirs.activation is not F.relu and not isinstance(theirs.activation, nn.ReLU):
+    decoder = isinstance(theirs, nn.TransformerDecoderLayer)
+    cannot = f"A {type(theirs).__name__} cannot be copied into a {our_type.__name__}."
+    if not decoder and not isinstance(theirs, nn.TransformerEncoderLayer):
+        raise ValueError(cannot)
+    if theirs.activation not in (F.relu, torch.relu) and not isinstance(theirs.activation, nn.ReLU):
         raise ValueError(
             "Our feed-forward network uses ReLU. Build the layer with activation='relu'."
         )
@@ -23,8 +28,8 @@ def copy_layer(
         theirs.dropout.p,
         norm_first=theirs.norm_first,
     )
-    if hasattr(ours, "cross_attention") != isinstance(theirs, nn.TransformerDecoderLayer):
-        raise ValueError(f"A {type(theirs).__name__} cannot be copied into a {our_type.__name__}.")
+    if hasattr(ours, "cross_attention") != decoder:
+        raise ValueError(cannot)
     ours.self_attention = MultiHeadAttention.from_torch(theirs.self_attn)
     ours.feed_forward.up, ours.feed_forward.down = deepcopy((theirs.linear1, theirs.linear2))
     ours.norm1, ours.norm2 = deepcopy((theirs.norm1, theirs.norm2))

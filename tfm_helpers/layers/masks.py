@@ -35,7 +35,9 @@ def masked_mean(x: Tensor, keep: Tensor) -> Tensor:
             f"(batch, length); got {tuple(x.shape)} and {keep.dtype} {tuple(keep.shape)}."
         )
     keep = keep.unsqueeze(-1)
-    return x.masked_fill(~keep, 0).sum(dim=1) / keep.sum(dim=1).clamp(min=1)
+    precise = torch.promote_types(x.dtype, torch.float32)  # a long sum can overflow fp16
+    total = x.masked_fill(~keep, 0).sum(dim=1, dtype=precise)
+    return (total / keep.sum(dim=1).clamp(min=1)).to(torch.result_type(x, 1.0))
 
 
 def align_mask(mask: Tensor, scores_shape: tuple[int, ...]) -> Tensor:
@@ -46,8 +48,9 @@ def align_mask(mask: Tensor, scores_shape: tuple[int, ...]) -> Tensor:
             "If it holds ones and zeros, pass mask.bool()."
         )
     given, axes = tuple(mask.shape), len(scores_shape)
-    if mask.dim() == 3 and axes == 4:
-        mask = mask.unsqueeze(1)  # its first axis is the batch, and must not meet the heads
+    if mask.dim() == 3:  # its first axis is the batch, and must not meet the heads
+        for _ in range(axes - 3):
+            mask = mask.unsqueeze(1)
     while mask.dim() > axes and mask.size(0) == 1:
         mask = mask[0]
     mask = mask[(None,) * (axes - mask.dim())]

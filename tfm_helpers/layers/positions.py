@@ -19,8 +19,11 @@ def rope(x: Tensor, start: int = 0) -> Tensor:
 
     Each pair of columns (2i, 2i + 1) is turned by the angle p / 10000^(2i / d_k).
     """
-    if x.dim() < 2 or x.size(-1) % 2:
-        raise ValueError(f"rope needs (..., length, d_k) with an even d_k; got {tuple(x.shape)}.")
+    if x.dim() < 2 or x.size(-1) % 2 or not x.is_floating_point():
+        raise ValueError(
+            "rope needs floating-point numbers of shape (..., length, d_k) with an even d_k; "
+            f"got {x.dtype} {tuple(x.shape)}."
+        )
     precise = torch.promote_types(x.dtype, torch.float32)  # bf16 cannot tell 256 from 257
     positions = torch.arange(start, start + x.size(-2), device=x.device, dtype=precise)
     angles = _angles(positions, x.size(-1))
@@ -62,8 +65,13 @@ def _angles(positions: Tensor, width: int) -> Tensor:
 
 def _add_rows(x: Tensor, table: Tensor, start: int) -> Tensor:
     max_len, d_model = table.shape
-    if x.dim() != 3 or x.size(-1) != d_model:
-        raise ValueError(f"x must be (batch, length, {d_model}); got {tuple(x.shape)}.")
+    if x.dim() != 3 or x.size(-1) != d_model or not x.is_floating_point():
+        raise ValueError(
+            f"x must be floating-point numbers of shape (batch, length, {d_model}); "
+            f"got {x.dtype} {tuple(x.shape)}."
+        )
+    if start < 0:
+        raise ValueError(f"start is the position of the first token, 0 or more; got {start}.")
     end = start + x.size(1)
     if end > max_len:
         raise ValueError(

@@ -13,6 +13,8 @@ from .vocabulary import PAD_ID, Vocabulary
 
 def pad(sequences: Sequence[Sequence[int]], length: int | None = None) -> Tensor:
     """Lists of ids -> (batch, length). Cut or pad each to `length`, or else pad to the longest."""
+    if any(isinstance(ids, int | str) for ids in sequences):
+        raise ValueError("pad takes a list of lists of ids, such as [vocab.encode(text)].")
     if length is None:
         length = max([1, *map(len, sequences)])
     if length < 1:
@@ -37,6 +39,8 @@ class TextDataset(Dataset[tuple[list[int], int]]):
         if max_len < 1:
             raise ValueError(f"max_len must be at least 1; got {max_len}.")
         numbers = {label: i for i, label in enumerate(labels)}
+        if len(numbers) != len(labels):
+            raise ValueError("labels must name each class once. Try sorted(set(labels)).")
         self.items: list[tuple[list[int], int]] = []
         for text, label in rows:
             if label not in numbers:
@@ -97,6 +101,10 @@ def make_batches(
     """
     if batch_size < 1:
         raise ValueError(f"batch_size must be at least 1; got {batch_size}.")
+    if pad_to is not None and pad_to < 1:
+        raise ValueError(f"pad_to must be at least 1; got {pad_to}.")
+    if len(dataset) and isinstance(dataset[0][0], str):
+        raise ValueError("make_batches needs ids. Pass TextDataset(rows, vocab, labels).")
     lengths = [len(dataset[i][0]) for i in range(len(dataset))]
     return DataLoader(
         dataset,

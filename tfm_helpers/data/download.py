@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tfm_helpers.data import package_index
+from . import package_index
 
 Source = tuple[str, Callable[[], bytes]]  # how to name it in an error, and how to read it
 
@@ -111,11 +111,12 @@ def _reason(error: Exception) -> str:
 
 def _explain(file: PublicFile, failures: list[str], cached: Path) -> str:
     origin = f" (the source archive of {file.requirement})" if file.requirement else ""
+    packed = ", still packed," if file.requirement else ""
     tried = "".join(f"  - {_hide_credentials(failure)}\n" for failure in failures)
     return (
         f"Could not get {file.name}. Tried:\n{tried}"
         "Check your connection and `python -m pip config list`, then try again. "
-        f"Or get {file.name}{origin} some other way, and put it, still packed, at\n"
+        f"Or get {file.name}{origin} some other way, and put it{packed} at\n"
         f"  {cached}\nIts SHA-256 must be {file.sha256}."
     )
 

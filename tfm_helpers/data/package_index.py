@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 Settings = dict[str, str]
 
+DEFAULT_INDEX = "the default index"  # unearth knows its address
 _SECTIONS = ("global", "download", "install")  # of pip's files; a later one overrides an earlier
 _SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
 
@@ -54,13 +55,10 @@ def pip_settings() -> Settings:
 
 def places(settings: Settings) -> list[Place]:
     """List where pip would look."""
-    from unearth import PackageFinder
-
     found = [Place("find-links", link) for link in settings.get("find-links", "").split()]
     if settings.get("no-index", "").lower() in {"1", "y", "yes", "t", "true", "on"}:
         return found
-    default_index = PackageFinder().sources[0]["url"]
-    found.append(Place("index-url", settings.get("index-url", default_index)))
+    found.append(Place("index-url", settings.get("index-url", DEFAULT_INDEX)))
     extras = settings.get("extra-index-url", "").split()
     return found + [Place("extra-index-url", url) for url in extras]
 
@@ -70,7 +68,9 @@ def read_archive(place: Place, requirement: str, filename: str, settings: Settin
     from unearth import PackageFinder
 
     address = place.address
-    if "://" not in address:
+    if address == DEFAULT_INDEX:
+        address = PackageFinder().sources[0]["url"]
+    elif "://" not in address:
         address = Path(address).expanduser().resolve(strict=True).as_uri()
     with _client(address, settings, address) as client, _unearth_warnings() as records:
         if place.option == "find-links":

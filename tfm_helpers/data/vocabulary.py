@@ -35,6 +35,8 @@ class Vocabulary:
         """
         if isinstance(texts, str):
             raise ValueError("texts must be a list of texts. For a single one, pass [text].")
+        if isinstance(specials, str):
+            raise ValueError(f"specials must be a list of tokens, such as [{specials!r}].")
         reserved = [PAD, UNK, *specials]
         if max_size is not None and max_size < len(reserved):
             raise ValueError(f"max_size must leave room for {reserved}; got {max_size}.")
@@ -48,12 +50,18 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         """The tokens for a list or a one-dimensional tensor of ids, without the padding."""
+        if getattr(ids, "ndim", 1) != 1:
+            raise ValueError("decode takes one sequence of ids. For a batch, decode each row.")
         numbers = [int(i) for i in ids]
         if any(not 0 <= i < len(self) for i in numbers):
             raise ValueError(f"This vocabulary has the ids 0 to {len(self) - 1}; got {numbers}.")
         return [self.tokens[i] for i in numbers if i != PAD_ID]
 
     def __getitem__(self, token: str) -> int:
+        if not isinstance(token, str):
+            raise ValueError(
+                f"A token is a string; got {token!r:.60}. For the token of an id, use tokens[id]."
+            )
         return self._ids.get(token, UNK_ID)
 
     def __contains__(self, token: object) -> bool:

@@ -1,5 +1,6 @@
 """Training curves, and comparisons that show the spread over seeds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ def lines(
     ax, handles, palette = axes(ax), [], list(COLOURS.values())
     for number, (name, curve) in enumerate(curves.items()):
         runs = torch.atleast_2d(_as_tensor(curve))
+        if runs.dim() > 2:
+            raise ValueError(f"{name!r} must be a list of numbers, or one such list per seed.")
         length = runs.size(1)
         if x is not None and len(x) != length:
             raise ValueError(f"{name!r} has {length} points, but x has {len(x)}.")
@@ -63,14 +66,17 @@ def bars(
 ) -> Axes:
     """One horizontal bar per name. For a list of numbers it shows the mean, with a dot for each."""
     ax = axes(ax, (6.4, 1.1 + 0.36 * len(values)))
-    for place, value in enumerate(values.values()):
+    for place, (name, value) in enumerate(values.items()):
         runs = _as_tensor(value).flatten()
+        if not len(runs):
+            raise ValueError(f"{name!r} has no numbers to draw.")
         mean = runs.mean().item()
-        ax.barh(place, mean, height=0.65, color=COLOURS["sky"])
+        ax.barh(place, mean if math.isfinite(mean) else 0, height=0.65, color=COLOURS["sky"])
         if len(runs) > 1:
             ax.plot(runs.numpy(), [place] * len(runs), "o", color="black", markersize=3)
-        end = (max(0.0, runs.max().item()), place)
-        ax.annotate(fmt.format(mean), end, xytext=(6, 0), textcoords="offset points", va="center")
+        end = (max(0.0, runs.nan_to_num(0, 0, 0).max().item()), place)
+        label = plain(fmt.format(mean))
+        ax.annotate(label, end, xytext=(6, 0), textcoords="offset points", va="center")
     ax.set_yticks(range(len(values)), [plain(name) for name in values])
     ax.yaxis.set_inverted(True)
     ax.margins(x=0.14)
@@ -106,4 +112,4 @@ def _as_tensor(values: Any) -> Tensor:
         if len({part.shape for part in parts}) > 1:
             raise ValueError("The runs of one curve must all have the same number of points.")
         return torch.stack(parts)
-    return torch.as_tensor(values, dtype=torch.float64).detach().cpu()
+    return torch.as_tensor(values, dtype=torch.float64, device="cpu").detach()

@@ -89,7 +89,7 @@ def heads(
     down = -(-len(weights) // across)
     figure = plt.figure(figsize=(side * across + 0.8, side * down), layout="constrained")
     panels = [figure.add_subplot(down, across, head + 1) for head in range(len(weights))]
-    top = weights.nan_to_num(0).max().item()
+    top = weights.nan_to_num(0, 0, 0).abs().max().item()
     for head, ax in enumerate(panels):
         heatmap(weights[head], rows, columns, title=f"head {head}", numbers=False, vmax=top, ax=ax)
         if (bar := ax.collections[0].colorbar) is not None and head < len(weights) - 1:
@@ -108,8 +108,13 @@ def confusion(
     ax: Axes | None = None,
 ) -> Axes:
     """Count each pair of a true and a predicted label. `gloss` adds a translation to each label."""
-    if len(truth) != len(predicted):
-        raise ValueError(f"There are {len(truth)} true labels but {len(predicted)} predictions.")
+    if len(truth) != len(predicted) or not len(truth):
+        raise ValueError(
+            "confusion needs one prediction for each true label, and at least one; "
+            f"got {len(truth)} labels and {len(predicted)} predictions."
+        )
+    # Two equal elements of a tensor would count as two labels.
+    truth, predicted = (x.tolist() if isinstance(x, Tensor) else x for x in (truth, predicted))
     labels, pairs = sorted({*truth, *predicted}), Counter(zip(truth, predicted, strict=True))
     counts = [[pairs[true, guess] for guess in labels] for true in labels]
     names = [f"{label}\n{gloss[label]}" if gloss and label in gloss else label for label in labels]

@@ -59,7 +59,10 @@ def use_font() -> None:
 def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     """The Axes given, or a new figure's. Either way, text added from now on can be Chinese."""
     use_font()
-    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+    if ax is None:
+        return plt.subplots(figsize=size, layout="constrained")[1]
+    ax.tick_params(labelfontfamily=plt.rcParams["font.family"])  # it may predate use_font()
+    return ax
 
 
 def plain(text: object) -> str:
@@ -72,7 +75,6 @@ def name_axes(ax: Axes, title: str, xlabel: str, ylabel: str) -> Axes:
     ax.set_title(plain(title), **style)
     ax.set_xlabel(plain(xlabel), **style)
     ax.set_ylabel(plain(ylabel), **style)
-    ax.tick_params(labelfontfamily=style["fontfamily"])
     return ax
 
 

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from .feedback import Feedback
 
 Case = tuple[Any, ...]
 
+TORCH = Path(torch.__file__).parent
 ERROR_HINTS = {
     NameError: "A name is not defined. Check its spelling, and run the cell that defines it.",
     IndexError: "An index or an axis is out of range. Print the shapes just before that line.",
@@ -36,9 +38,19 @@ class Raised:
 
 def check(name: str, answer: Any) -> Feedback:
     """Test your answer to the exercise `name`. It never raises, and keeps the random state."""
+    with _own_random_state(), torch.enable_grad():
+        try:
+            return _judge(name, answer)
+        except Exception as error:  # such as a result so odd that it cannot be compared or printed
+            return Feedback("error", f"Your answer could not be examined: {error!r:.200}")
+
+
+def _judge(name: str, answer: Any) -> Feedback:
     exercises = all_exercises()
-    if not isinstance(name, str) or name not in exercises:
-        near = difflib.get_close_matches(str(name), exercises, n=3, cutoff=0.3)
+    if not isinstance(name, str):
+        return Feedback("error", 'The name comes first, in quotes: check("name", my_answer).')
+    if name not in exercises:
+        near = difflib.get_close_matches(name, exercises, n=3, cutoff=0.3)
         return Feedback("error", f"There is no exercise {name!r:.60}. The nearest names: {near}.")
     exercise = exercises[name]
     if answer is None or answer is ...:
@@ -48,11 +60,7 @@ def check(name: str, answer: Any) -> Feedback:
     if not callable(answer):
         advice = "Pass the function itself, without brackets or arguments after its name."
         return Feedback("error", f"{name}: the answer is a {type(answer).__name__}. {advice}")
-    with _own_random_state():
-        try:
-            return _judge_function(exercise, answer)
-        except Exception as error:  # a result so odd that it cannot be compared or printed
-            return Feedback("error", f"{name}: your result could not be examined: {error!r:.200}")
+    return _judge_function(exercise, answer)
 
 
 def _judge_choice(question: Question, answer: Any) -> Feedback:
@@ -116,6 +124,8 @@ def _describe(exercise: Exercise, case: Case, expected: Any, got: Any) -> tuple[
 
 def _explain(exercise: Exercise, case: Case, error: BaseException, inputs: str) -> tuple[str, str]:
     frames = traceback.extract_tb(error.__traceback__)[1:]  # the first frame is our own _run
+    # A module, or a function under @torch.no_grad(), is reached through PyTorch's own frames.
+    frames = [frame for frame in frames if TORCH not in Path(frame.filename).parents]
     raised = f"{type(error).__name__}: {error}"
     if not frames and isinstance(error, TypeError):
         wanted = ", ".join(list(inspect.signature(exercise.solution).parameters)[: len(case)])

@@ -5,8 +5,8 @@ import io
 import sys
 from pathlib import Path
 
-from tfm_helpers.course.lab import open_lab
-from tfm_helpers.course.workspace import CopyReport, copy_course, course_folder
+from .lab import open_lab
+from .workspace import CopyReport, copy_course, course_folder
 
 
 def main(argv: list[str] | None = None) -> int:

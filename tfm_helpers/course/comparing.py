@@ -3,7 +3,8 @@
 import inspect
 import math
 import pprint
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from numbers import Real
 from typing import Any
@@ -25,8 +26,16 @@ def difference(expected: Any, actual: Any, tolerance: float) -> str | None:
             return f"should have {len(expected)} items, not {len(actual)}"
         parts = (difference(e, a, tolerance) for e, a in zip(expected, actual, strict=True))
         return "has other items than expected" if any(parts) else None
+    if isinstance(expected, Mapping):
+        if not isinstance(actual, Mapping):
+            return f"should be a dict, not a {type(actual).__name__}"
+        if actual.keys() != expected.keys():
+            return "has other keys than expected"
+        parts = (difference(expected[key], actual[key], tolerance) for key in expected)
+        return "has other values than expected" if any(parts) else None
     if isinstance(expected, Real):
-        number = actual.item() if isinstance(actual, Tensor) and actual.numel() == 1 else actual
+        single = hasattr(actual, "item") and math.prod(actual.shape) == 1  # from torch or NumPy
+        number = actual.item() if single else actual
         if not isinstance(number, Real):
             return f"should be a number, not a {type(actual).__name__}"
         slack = 0 if isinstance(expected, int) else tolerance
@@ -68,9 +77,15 @@ def show_inputs(function: Callable[..., Any], case: Sequence[Any]) -> str:
 
 def side_by_side(expected: Any, actual: Any) -> str:
     left, right = ["expected", *_lines(expected)], ["actual", *_lines(actual)]
-    width = max(map(len, left))
+    width = max(map(_width, left))
     rows = zip_longest(left, right, fillvalue="")
-    return "\n".join(f"{ours:<{width}}  |  {theirs}".rstrip() for ours, theirs in rows)
+    lines = (f"{ours}{' ' * (width - _width(ours))}  |  {theirs}" for ours, theirs in rows)
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _width(text: str) -> int:
+    """In columns, of which a Chinese character takes two."""
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 def _lines(value: Any) -> list[str]:

@@ -1,8 +1,9 @@
-"""Settings for the processes that tests start, notebook kernels above all."""
+"""Settings for the processes that tests start, notebook kernels above all, and --no-skips."""
 
 import os
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import pytest
@@ -20,6 +21,10 @@ def encoding_filters() -> str:
     modules = (".".join(file.with_suffix("").parts).removesuffix(".__init__") for file in files)
     errors = (f"error::EncodingWarning:{module}" for module in modules)
     return ",".join(["ignore::EncodingWarning", *errors])
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--no-skips", action="store_true", help="fail a skipped test, unless a GPU's")
 
 
 def pytest_configure() -> None:
@@ -40,3 +45,21 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     }
     with mock.patch.dict(os.environ, variables):
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+    return refuse_skip(item, (yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, Any]:
+    return refuse_skip(collector, (yield))
+
+
+def refuse_skip(node: pytest.Item | pytest.Collector, report: Any) -> Any:
+    """In CI, a missing library or file must not pass for a success."""
+    if report.skipped and node.config.getoption("no_skips") and not node.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+    return report

@@ -83,10 +83,9 @@ def set_up() -> None:
     if stamp == finished and has_modules():
         return
     # The scripts in a moved or copied environment still point at the old place.
-    if stamp.get("location", location) != location or not has_pip():
+    if stamp.get("location", location) != location or not repair_venv():
         create_venv()
     STAMP.write_text(json.dumps({"location": location}), encoding="utf-8")
-    forget_half_installed_packages()
     install()
     STAMP.write_text(json.dumps(finished), encoding="utf-8")
 
@@ -117,16 +116,19 @@ def has_modules() -> bool:
     return succeeds("-c", f"import importlib.util, sys; sys.exit(not {found})")
 
 
-def has_pip() -> bool:
+def repair_venv() -> bool:
+    """Undo the harm of an interruption, and say whether pip can now be run in .venv."""
     if not (VENV / "pyvenv.cfg").is_file():  # Without it, pip would install outside .venv.
         return False
-    pip = ("-m", "pip", "--version")
-    return succeeds(*pip) or (succeeds("-m", "ensurepip") and succeeds(*pip))
+    forget_half_installed_packages()
+    succeeds("-m", "ensurepip")  # Half of pip can be enough to print its version.
+    return succeeds("-m", "pip", "--version")
 
 
 def create_venv() -> None:
-    if VENV.is_symlink() or VENV.is_file():
-        sys.exit(f"{VENV} is a link or a file, not a working environment. Remove it and try again.")
+    foreign = not (VENV / "pyvenv.cfg").is_file() and any(p.is_file() for p in VENV.rglob("*"))
+    if VENV.is_symlink() or VENV.is_file() or foreign:
+        sys.exit(f"{VENV} is not an environment that run.py can use. Move it away and try again.")
     if VENV.exists():
         print(f"{VENV} was moved or is broken, so it is being made again.", flush=True)
     python = getattr(sys, "_base_executable", sys.executable)  # never the one being cleared

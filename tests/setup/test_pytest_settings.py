@@ -1,0 +1,65 @@
+"""The settings in conftest.py and pyproject.toml that turn a quiet problem into a failure."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TESTS = """
+import subprocess, sys
+import pytest
+
+def test_skipped():
+    pytest.skip("a file is missing")
+
+@pytest.mark.gpu
+def test_gpu():
+    pytest.skip("needs CUDA")
+
+@pytest.mark.parametrize("module", ["library", "tfm_helpers.careless"])
+def test_here(module):
+    __import__(module)
+
+@pytest.mark.parametrize("module", ["library", "tfm_helpers.careless"])
+def test_child(module):
+    assert not subprocess.run([sys.executable, "-c", f"import {module}"], stderr=-1).stderr
+"""
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    """Run pytest with our settings on a project that has each problem."""
+    root = tmp_path_factory.mktemp("project")
+    for name in ("conftest.py", "pyproject.toml"):
+        shutil.copy(ROOT / name, root)
+    for name, text in {
+        "library.py": "open(__file__).close()",
+        "tfm_helpers/__init__.py": "",
+        "tfm_helpers/careless.py": "open(__file__).close()",
+        "tests/test_a.py": TESTS,
+        "tests/test_b.py": "import pytest; pytest.importorskip('not_installed')",
+    }.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+    env = os.environ | {"PYTHONWARNDEFAULTENCODING": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    env.pop("PYTHONWARNINGS", None)
+    flags = ["--no-skips", "-rpfE", "--continue-on-collection-errors", "--tb=no"]
+    command = [sys.executable, "-m", "pytest", *flags]
+    return subprocess.run(command, cwd=root, env=env, capture_output=True).stdout.decode("latin-1")
+
+
+def test_in_ci_only_gpu_tests_may_skip(outcomes):
+    assert "--no-skips" in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+    assert "FAILED tests/test_a.py::test_skipped" in outcomes
+    assert "ERROR tests/test_b.py" in outcomes
+    assert "1 skipped" in outcomes and "test_gpu" not in outcomes
+
+
+@pytest.mark.parametrize("test", ["test_here", "test_child"])
+def test_a_missing_encoding_is_an_error_in_our_code_only(outcomes, test):
+    assert f"FAILED tests/test_a.py::{test}[tfm_helpers.careless]" in outcomes
+    assert f"PASSED tests/test_a.py::{test}[library]" in outcomes

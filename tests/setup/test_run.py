@@ -1,0 +1,241 @@
+"""run.py, with venv and pip played by a stand-in that leaves the same kind of files behind."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+LAYOUTS = {
+    "posix": ("bin/python", "lib/python3.11/site-packages"),
+    "nt": ("Scripts/python.exe", "Lib/site-packages"),
+}
+
+
+class Machine:
+    """A clone in `root`, on a system of the kind that `os.name` calls `system`."""
+
+    def __init__(self, root, system):
+        self.root, self.system = root, system
+        self.trouble = {}  # a step, and the exit code or the exception with which it next ends
+        self.exit_code = 0  # of the command that run.py hands over to
+
+    @property
+    def venv(self):
+        return self.root / ".venv"
+
+    @property
+    def python(self):
+        return self.venv / LAYOUTS[self.system][0]
+
+    def start(self, *arguments):
+        """Run run.py afresh. Returns the slow steps that it took."""
+        self.steps, self.handed = [], None
+        self.os = SimpleNamespace(
+            name=self.system,
+            environ={"PATH": "elsewhere"},
+            pathsep=os.pathsep,
+            defpath=os.defpath,
+            chdir=mock.Mock(),
+            execv=self.execv,
+        )
+        spec = importlib.util.spec_from_file_location("run", self.root / "run.py")
+        run = importlib.util.module_from_spec(spec)
+        stand_ins = {"os": self.os, "subprocess": self, "signal": mock.Mock()}
+        with mock.patch.dict(sys.modules, stand_ins):
+            spec.loader.exec_module(run)
+        try:
+            self.returned = run.main(list(arguments))
+        except ProcessLookupError:
+            self.returned = self.exit_code
+        return self.steps
+
+    def execv(self, program, command):
+        assert self.system == "posix" and str(program) == command[0] == str(self.python)
+        self.handed = command[1:]
+        raise ProcessLookupError  # execv never returns
+
+    def run(self, command, **options):
+        return SimpleNamespace(returncode=self.answer(*command, **options))
+
+    def answer(self, program, *arguments, **options):
+        if arguments[:2] == ("-m", "venv"):
+            assert arguments[2:] == ("--clear", str(self.venv))
+            shutil.rmtree(self.venv, ignore_errors=True)
+            self.python.parent.mkdir(parents=True)
+            self.python.touch()
+            (self.venv / "pyvenv.cfg").touch()
+            return self.install("venv", "pip")
+        assert program == str(self.python)
+        if not self.python.exists():
+            raise FileNotFoundError(program)
+        if "ensurepip" in arguments:
+            return self.install("ensurepip", "pip") if not self.metadata("pip").exists() else 0
+        if "--version" in arguments:
+            return not self.metadata("pip").exists()
+        if "install" in arguments:
+            assert arguments[3:] == ("-c", "constraints.txt", "-e", ".[test]")
+            assert options["cwd"] == self.root
+            return self.install("pip", "torch") if self.works("pip") else 1
+        if arguments[:2] == ("-P", "-c"):
+            return not self.metadata("torch").exists()
+        assert self.system == "nt"
+        self.handed = list(arguments)
+        return self.exit_code
+
+    def install(self, step, package):
+        """Like pip, it takes a package as installed once its metadata folder exists."""
+        self.steps.append(step)
+        is_new = not self.metadata(package).exists()
+        self.metadata(package).mkdir(parents=True, exist_ok=True)
+        trouble = self.trouble.pop(step, 0)
+        if trouble is KeyboardInterrupt:
+            raise trouble
+        if is_new and not trouble:
+            (self.metadata(package) / "INSTALLER").touch()
+        return trouble
+
+    def metadata(self, package):
+        return self.venv / LAYOUTS[self.system][1] / f"{package}-1.dist-info"
+
+    def works(self, package):
+        return (self.metadata(package) / "INSTALLER").exists()
+
+
+@pytest.fixture(params=LAYOUTS)
+def machine(request, tmp_path):
+    root = tmp_path.resolve() / "my 课程"
+    root.mkdir()
+    for name in ("run.py", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, root)
+    return Machine(root, request.param)
+
+
+def test_the_first_start_installs_and_the_second_does_not(machine):
+    assert machine.start() == ["venv", "pip"]
+    assert machine.start() == []
+    assert machine.handed == [
+        *("-m", "tfm_helpers.course.cli", "start"),
+        str(machine.root / "my_course"),
+    ]
+    machine.os.chdir.assert_called_with(machine.root)
+    assert machine.os.environ == {"PATH": f"{machine.python.parent}{os.pathsep}elsewhere"}
+
+
+@pytest.mark.parametrize("name", ["constraints.txt", "pyproject.toml"])
+def test_new_pins_are_installed_into_the_same_environment(machine, name):
+    machine.start()
+    (machine.root / name).write_bytes(b"# changed")
+    assert machine.start() == ["pip"]
+    assert machine.start() == []
+
+
+@pytest.mark.parametrize(("step", "rest"), [("venv", ["ensurepip", "pip"]), ("pip", ["pip"])])
+def test_an_interrupted_install_is_finished_by_the_next_start(machine, step, rest):
+    machine.trouble[step] = KeyboardInterrupt
+    with pytest.raises(KeyboardInterrupt):
+        machine.start()
+    assert machine.start() == rest
+    assert machine.works("torch") and machine.start() == []
+
+
+@pytest.mark.parametrize(("step", "advice"), [("venv", "python3-venv"), ("pip", "carry on")])
+def test_a_failed_install_starts_nothing_and_is_tried_again(machine, step, advice):
+    machine.trouble[step] = 1
+    with pytest.raises(SystemExit, match=advice):
+        machine.start()
+    assert machine.handed is None
+    assert "pip" in machine.start() and machine.works("torch")
+
+
+def test_a_failed_update_is_not_taken_for_finished_when_the_old_pins_return(machine):
+    machine.start()
+    pins = (machine.root / "constraints.txt").read_bytes()
+    (machine.root / "constraints.txt").write_bytes(b"# changed")
+    machine.trouble["pip"] = 1
+    with pytest.raises(SystemExit):
+        machine.start()
+    (machine.root / "constraints.txt").write_bytes(pins)
+    assert machine.start() == ["pip"]
+
+
+def test_a_removed_package_and_a_damaged_stamp_need_only_pip(machine):
+    machine.start()
+    shutil.rmtree(machine.metadata("torch"))
+    assert machine.start() == ["pip"]
+    (machine.venv / "tfm-course.json").write_bytes(b'{"loc')
+    assert machine.start() == ["pip"]
+
+
+def test_a_moved_clone_and_a_removed_python_get_a_new_environment(machine):
+    machine.start()
+    machine.root = machine.root.rename(machine.root.with_name("moved"))
+    assert machine.start() == ["venv", "pip"]
+    machine.python.unlink()
+    assert machine.start() == ["venv", "pip"]
+
+
+def test_a_folder_that_is_no_venv_is_never_cleared(machine):
+    (machine.venv / "conda-meta").mkdir(parents=True)
+    (machine.venv / "conda-meta" / "history").touch()
+    with pytest.raises(SystemExit, match="Move it away"):
+        machine.start()
+    assert machine.steps == [] and (machine.venv / "conda-meta" / "history").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "module", "ending"),
+    [
+        (
+            ["--no-browser", "--port", "9"],
+            "tfm_helpers.course.cli",
+            ["--no-browser", "--port", "9"],
+        ),
+        (["test", "-k", "a or b"], "pytest", ["-m", "not slow", "-k", "a or b"]),
+        (["test", "-x", "--all"], "pytest", ["testpaths=tests notebooks", "-x"]),
+        (["refresh", "02", "08"], "tools.refresh", ["tools.refresh", "02", "08"]),
+        (["bench", "--help"], "benchmarks", ["benchmarks", "--help"]),
+    ],
+)
+def test_further_flags_and_the_exit_code_pass_through(machine, arguments, module, ending):
+    machine.exit_code = 3
+    machine.start(*arguments)
+    assert machine.handed[:2] == ["-m", module] and machine.handed[-len(ending) :] == ending
+    assert machine.returned == 3
+
+
+def test_the_tests_compare_the_core_chapters_with_encoding_warnings_on(machine):
+    machine.start("test")
+    assert "--nbval" in machine.handed
+    assert machine.os.environ["PYTHONWARNDEFAULTENCODING"] == "1"
+    tests, *patterns = machine.handed[machine.handed.index("-o") + 1].split()
+    chapters = [Path(f"notebooks/{number:02}_name.ipynb") for number in range(17)]
+    assert tests == "testpaths=tests"
+    assert [path for path in chapters if any(map(path.match, patterns))] == chapters[:12]
+
+
+def test_install_starts_nothing(machine):
+    assert machine.start("install") == ["venv", "pip"]
+    assert (machine.handed, machine.returned) == (None, 0)
+
+
+def test_help_a_typo_and_an_old_python_install_nothing(machine, capsys, monkeypatch):
+    machine.start("--help")
+    assert "python run.py test --all" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="Unknown command: tests"):
+        machine.start("tests")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="3.11 or newer"):
+        patch.setattr(sys, "version_info", (3, 10, 9))
+        machine.start()
+    assert not machine.venv.exists()
+
+
+def test_it_needs_only_the_standard_library():
+    command = [sys.executable, "-I", "-S", ROOT / "run.py", "--help"]
+    assert b"python run.py test" in subprocess.run(command, capture_output=True, check=True).stdout

@@ -1,0 +1,249 @@
+"""Which column is the text and which the label: as the user said, by name, or by contents."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from .header import OWN, USUAL, find_header, fold, is_name, rank
+from .table import Column, Row, Table, Unreadable
+
+NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+STAMP = re.compile(r"(\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}日?[ T]?)?[\d:.+Z]*:?|https?://\S+")
+CODE = re.compile(r"[A-Za-z_#-]*\d[\w-]*", re.ASCII)  # such as A-0017, or a hash
+ID_NAME = re.compile(r"(.*[ _])?id|idx|index|no\.?|#|unnamed: 0|序号|序號|编号|編號")
+FEW = 20  # under this many rows, it is no surprise if every label differs
+
+
+@dataclass
+class Profile:
+    """What one column holds, judged from a sample of the rows."""
+
+    number: int
+    name: str
+    values: list[str]
+
+    def __post_init__(self) -> None:
+        self.distinct = len(set(self.values))
+        self.length = sum(map(len, self.values)) / max(1, len(self.values))
+
+    def mostly(self, pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(bool(pattern.fullmatch(v)) for v in self.values) > len(self.values)
+
+    @property
+    def is_stamp(self) -> bool:
+        return self.mostly(STAMP) and not self.mostly(NUMBER)
+
+    @property
+    def is_counter(self) -> bool:
+        numbers = [int(v) for v in self.values if v.isdecimal() and len(v) < 19]
+        rising = len(numbers) >= max(2, len(self.values) - 1)
+        return rising and all(a < b for a, b in pairwise(numbers))
+
+    def __str__(self) -> str:
+        example = f" (such as {self.values[-1][:20]!r})" if self.values else ""
+        return f"{repr(self.name) if self.name else self.number}{example}"
+
+
+def find_columns(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
+    """The number of each wanted column. The header and all above it are taken out of `table`."""
+    above: list[Row] = []
+    if table.names is None and (place := find_header(table.rows, wanted)) is not None:
+        above = _take_header(table, place)
+    if not any(row.filled for row in table.rows):
+        raise ValueError("It has no rows of data.")
+    found = _choose(table, wanted)
+    if table.names is None:
+        _judge_first_row(table, found)
+    if table.names is None and table.delimiter == "," and wanted["text"] is None:
+        _refuse_cut_sentences(table, found)
+    if lost := [row.line for row in above if all(row.cell(c) for c in found.values())]:
+        table.notes.append(f"Left out {table.where(lost)}, above the header.")
+    return found
+
+
+def usual_width(table: Table) -> int:
+    """The number of cells in a sound row. A delimiter inside a text can only add to it."""
+    rows = table.sample()
+    widths = Counter(len(row.cells) for row in rows if row.filled > 1)
+    if table.names is not None:
+        size = len(table.names)  # every row may end in a delimiter that the header lacks
+        padded = Counter(len(row.cells) for row in rows if not any(row.cells[size:]))
+        return max(size, max(padded, key=padded.__getitem__, default=size))
+    if not table.delimiter:
+        return max(widths, default=max(len(row.cells) for row in rows))
+    return min((w for w, n in widths.items() if 5 * n >= max(widths.values())), default=1)
+
+
+def _take_header(table: Table, place: int) -> list[Row]:
+    above, names = table.rows[:place], table.rows[place].cells
+    table.names, table.rows = names, table.rows[place + 1 :]
+    rows = table.sample()
+    if rows and all(len(r.cells) == len(names) + 1 and r.cells[-1] for r in rows):
+        first = [row.cells[0] for row in rows]
+        if all(map(str.isdecimal, first)) and len(set(first)) == len(first):
+            table.names = ["", *names]  # R gives its row numbers no name
+    return above
+
+
+def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
+    width, names, rows = usual_width(table), Row(0, table.names or []), table.sample()
+    if table.delimiter:
+        rows = [row for row in rows if not any(row.cells[width:])] or rows
+    columns = [
+        Profile(
+            c, names.cell(c), [v for r in rows if (v := r.cell(c)) and type(v) is not Unreadable]
+        )
+        for c in range(width)
+    ]
+    if width < len(wanted):
+        raise ValueError(
+            "It has only one column, and each row needs a text and a label, with a tab, a comma "
+            "or a semicolon between them. For a file with no labels, use read_texts."
+        )
+    found = {role: _given(columns, role, c) for role, c in wanted.items() if c is not None}
+    if len(set(found.values())) < len(found):
+        raise ValueError("text= and label= name the same column.")
+    for by_contents in (False, True):
+        for role in wanted:
+            if role not in found:
+                free = [column for column in columns if column.number not in found.values()]
+                choose = _by_name if not by_contents else _text if role == "text" else _label
+                likely = choose(free, role)
+                if len(likely) == 1:
+                    found[role] = likely[0].number
+                elif likely or by_contents:
+                    raise _unclear(role, likely, columns)
+    return found
+
+
+def _given(columns: list[Profile], role: str, given: str | int) -> int:
+    if isinstance(given, int):
+        matches = columns[given : given + 1]
+    else:
+        matches = [column for column in columns if column.name == given] or [
+            column for column in columns if fold(column.name) == fold(given)
+        ]
+    if len(matches) != 1:
+        problem = "matches several columns" if matches else "matches no column"
+        raise ValueError(
+            f"{role}={given!r} {problem}. Give a name, or a number counted from 0. "
+            f"The columns are {_listed(columns)}."
+        )
+    return matches[0].number
+
+
+def _well_filled(columns: list[Profile], share: float) -> list[Profile]:
+    most = max(len(column.values) for column in columns)
+    return [column for column in columns if len(column.values) >= share * most]
+
+
+def _by_name(columns: list[Profile], role: str) -> list[Profile]:
+    named = [column for column in columns if rank(column.name, role)]
+    if any(rank(column.name, role) == OWN for column in named):
+        named = [column for column in named if rank(column.name, role) >= USUAL]
+    return [column for column in named if column.values] or named
+
+
+def _text(columns: list[Profile], role: str) -> list[Profile]:
+    """The column of words that is clearly more varied, or clearly longer, than every other."""
+
+    def beats(a: Profile, b: Profile) -> bool:
+        if 2 * b.distinct <= a.distinct and 4 * a.length > b.length:
+            return True
+        if b.distinct < a.distinct < FEW and b.length < a.length and b.length <= 20:
+            return True
+        return 2 * b.length <= a.length and b.length <= 10 and a.distinct >= 0.75 * b.distinct
+
+    filled = [column for column in _well_filled(columns, 0.3) if column.values]
+    wordy = [c for c in filled if not (c.mostly(NUMBER) or c.is_stamp or rank(c.name, "label"))]
+    wordy = [c for c in wordy if not (c.mostly(CODE) or ID_NAME.fullmatch(fold(c.name)))] or wordy
+    best = [a for a in wordy if all(a is b or beats(a, b) for b in wordy)]
+    return filled if len(columns) == 1 else best or wordy
+
+
+def _label(columns: list[Profile], role: str) -> list[Profile]:
+    """The columns whose values repeat, as classes do."""
+    left = [
+        column
+        for column in _well_filled(columns, 0.2)
+        if column.values
+        and not (column.is_stamp or ID_NAME.fullmatch(fold(column.name)))
+        and (len(column.values) < FEW or column.distinct < 0.9 * len(column.values))
+    ]
+    left = [column for column in left if not column.is_counter] or left
+    repeating = [column for column in left if 1 < column.distinct < len(column.values)]
+    return repeating or left
+
+
+def _unclear(role: str, likely: list[Profile], columns: list[Profile]) -> ValueError:
+    if not likely:
+        return ValueError(
+            f"No column looks like the {role}. The columns are {_listed(columns)}. "
+            f"Pass {role}= with a name, or a number counted from 0."
+        )
+    names = [column.name for column in columns]
+    example = (
+        likely[0].name if names.count(likely[0].name) == 1 and likely[0].name else likely[0].number
+    )
+    return ValueError(
+        f"The {role} is ambiguous: it could be any of the columns {_listed(likely)}. "
+        f"Choose one, as in {role}={example!r}."
+    )
+
+
+def _listed(columns: list[Profile]) -> str:
+    return ", ".join(map(str, columns[:12])) + " and more" * (len(columns) > 12)
+
+
+def _refuse_cut_sentences(table: Table, found: dict[str, int]) -> None:
+    """If every text has an unquoted comma, its two halves look like two columns."""
+    rows, text = table.sample(), found["text"]
+    for other in {max(0, text - 1), text + 1} - set(found.values()):
+        left, right = sorted((text, other))
+        halves = [r.cell(other) for r in rows if f"{r.cell(left)}, {r.cell(right)}" in r.raw]
+        half = Profile(other, "", [cell for cell in halves if cell])
+        if 2 * len(half.values) > len(rows) and not (half.mostly(CODE) or half.is_stamp):
+            raise ValueError(
+                f"The text is ambiguous: column {half} may be a part of it, cut off at a comma. "
+                f"Put quotes around the texts, or pass text={text} if the columns are separate."
+            )
+
+
+def _judge_first_row(table: Table, found: dict[str, int]) -> None:
+    """A header with unknown names looks like a row. Decide which it is, and say so."""
+    full = [row for row in table.rows if all(row.cell(column) for column in found.values())]
+    if len(full) < 3:
+        return
+    first, rest = full[0], full[1:]
+    names = [cell for cell in first.cells if cell]
+    numbered = len(names) > 1 and names == [str(n) for n in range(len(names))]  # pandas' default
+    text, lengths = first.cell(found["text"]), [len(row.cell(found["text"])) for row in rest]
+    above_numbers = any(
+        not NUMBER.fullmatch(cell) and all(NUMBER.fullmatch(row.cell(column)) for row in rest)
+        for column, cell in enumerate(first.cells)
+    )
+    alone = False
+    if "label" in found:
+        classes = Counter(row.cell(found["label"]) for row in rest)
+        if first.cell(found["label"]) in classes and not numbered:
+            return
+        alone = 2 * len(classes) <= len(rest)
+    short = len(text) < min(lengths) or 2 * len(text) <= median(lengths)
+    named = all(map(is_name, first.cells))
+    where = f"{table.where([first.line]).capitalize()} {[cell[:20] for cell in first.cells[:6]]}"
+    confirm = ", ".join(f"{role}={first.cell(column)[:40]!r}" for role, column in found.items())
+    hinted = any(rank(first.cell(column), role) for role, column in found.items())
+    hinted &= len(first.cells) > 1 or " " not in text  # "Great review" is a text
+    if named and (numbered or hinted or above_numbers or (short and "label" in found)):
+        table.names = first.cells
+        table.rows = table.rows[table.rows.index(first) + 1 :]
+        table.notes.append(
+            f"{where} was taken for a header. To confirm that, pass {confirm}. "
+            "If it is data, add a header row above it."
+        )
+    elif (above_numbers and len(rest) >= FEW) or (alone and (named or len(rest) >= FEW)):
+        table.notes.append(
+            f"{where} is unlike the other rows, but was kept. If it is a header, pass {confirm}."
+        )

@@ -1,0 +1,50 @@
+"""What every format is turned into: numbered rows of strings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Column = str | int | None  # a name, a number counted from 0, or "find it"
+
+SAMPLE = 2000  # rows that are enough to tell what a column holds
+
+
+class Unreadable(str):
+    """A cell with no usable value. It reads as the reason, such as "an Excel error value"."""
+
+
+class Row(NamedTuple):
+    line: int  # counted from 1, as an editor or a spreadsheet shows it
+    cells: list[str]
+    raw: str = ""  # in delimited text, the row as it was typed
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+@dataclass
+class Table:
+    rows: list[Row]
+    unit: str = "line"  # what `Row.line` counts
+    names: list[str] | None = None  # the column names, once they are known
+    delimiter: str = ""
+    notes: list[str] = field(default_factory=list)  # each becomes a warning
+
+    def sample(self) -> list[Row]:
+        """Filled rows from all over the table, since files are often sorted by label."""
+        rows = [row for row in self.rows if row.filled]
+        return rows[:: 1 + len(rows) // SAMPLE]
+
+    def where(self, lines: Sequence[int]) -> str:
+        """Such as "line 3", or "lines 3, 8, 9"."""
+        more = f" and {len(lines) - 20:,} more" if len(lines) > 20 else ""
+        return f"{self.unit}{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:20]))}{more}"
+
+
+def clean(cell: str) -> str:
+    """Strip spaces, NUL padding, and the byte-order mark that joining two files leaves behind."""
+    return cell.strip().strip("\ufeff\u200b\0").strip()

@@ -32,7 +32,8 @@ def chapters(prefixes: list[str]) -> list[Path]:
 def execute(notebook: nbformat.NotebookNode, **options: Any) -> None:
     """Run it in place, on the CPU unless TFM_DEVICE says otherwise, in an empty folder."""
     env = {"TFM_DEVICE": "cpu", **os.environ, "TFM_PROGRESS": "0"}
-    env.pop("PYTHONWARNDEFAULTENCODING", None)
+    for name in ("PYTHONWARNDEFAULTENCODING", "MPLBACKEND"):
+        env.pop(name, None)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         client = NotebookClient(
             notebook,

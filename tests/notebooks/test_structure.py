@@ -1,0 +1,82 @@
+"""What docs/adding-a-chapter.md asks of every notebook, as far as it can be read off the file."""
+
+import ast
+import json
+import re
+
+import tfm_helpers
+
+
+def test_it_has_the_parts_of_a_chapter(chapter):
+    opening = chapter.cells[0].source
+    assert opening.startswith(f"# {chapter.path.name[:2]} · ")
+    assert "**Assumes:**" in opening and re.search(r"\*\*Time:\*\* about \d+ minutes", opening)
+    assert chapter.code[0].id == "set-up"
+    for part in ("**Predict", "## Summary", "usual mistakes", "## Questions", "**Read next:**"):
+        assert part in chapter.prose
+    assert len(list(chapter.exercises())) >= 3
+    for cell in chapter.tagged("solution"):
+        assert "<summary>Hint" in cell.source and "<summary>Solution" in cell.source
+    assert sum("image/png" in output.get("data", {}) for output in chapter.outputs) >= 2
+    assert chapter.prose.count("<details>") == chapter.prose.count("</details>")
+
+
+def test_it_links_to_its_neighbours(chapter, chapters):
+    names = [other.path.name for other in chapters]
+    place = names.index(chapter.path.name)
+    for name in names[max(0, place - 1) : place] + names[place + 1 : place + 2]:
+        assert f"]({name})" in chapter.cells[-1].source
+
+
+def test_it_was_run_in_order(chapter):
+    """nbval never compares a cell that has no execution count."""
+    assert [cell.execution_count for cell in chapter.code] == [*range(1, len(chapter.code) + 1)]
+
+
+def test_outputs_are_clean(chapter):
+    assert chapter.path.stat().st_size < 700_000
+    assert "widgets" not in chapter.notebook.metadata
+    for output in chapter.outputs:
+        assert output.output_type != "error" and output.get("name") != "stderr"
+        data = {kind: v for kind, v in output.get("data", {}).items() if kind != "image/png"}
+        text = output.get("text", "") + json.dumps(data)
+        assert not re.search(r"/(work|root|tmp|home|Users|opt)/|\b[A-Z]:\\\\\w+\\", text)
+        assert not re.search(r"\r|it/s|<Axes|<script|https?://|src=", text)
+
+
+def test_prose_loads_nothing_from_the_network(chapter):
+    assert not re.search(r"!\[[^]]*\]\(\s*http|<(img|script|iframe|link)\b", chapter.prose)
+
+
+def test_an_assert_follows_each_ignored_output(chapter):
+    lesson = [cell for cell in chapter.code if cell not in chapter.tagged("exercise", "check")]
+    for place, cell in enumerate(lesson):
+        assert "NBVAL_" not in cell.source
+        assert not {"nbval-skip", "raises-exception"} & set(cell.metadata.get("tags", []))
+        if cell in chapter.tagged("nbval-ignore-output"):
+            assert any("assert" in near.source for near in lesson[place : place + 2]), cell.id
+
+
+def test_it_uses_only_public_names(chapter):
+    from tfm_helpers import plots
+
+    public = {"tfm_helpers": [*tfm_helpers.__all__, "plots"], "tfm_helpers.plots": plots.__all__}
+    for cell in chapter.code:
+        for node in ast.walk(ast.parse(cell.source)):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("tfm_helpers"):
+                assert {name.name for name in node.names} <= set(public.get(node.module, []))
+    text = "\n".join(cell.source for cell in chapter.cells)
+    assert set(re.findall(r"\btfm\.(\w+)", text)) <= set(public["tfm_helpers"])
+    assert set(re.findall(r"\bplots\.(\w+)\(", text)) <= set(plots.__all__)
+
+
+def test_answers_and_lesson_share_no_names(chapter):
+    for cell in chapter.tagged("exercise"):
+        for node in ast.parse(cell.source).body:
+            targets = [t.id for t in node.targets] if isinstance(node, ast.Assign) else []
+            names = [node.name] if isinstance(node, ast.FunctionDef | ast.ClassDef) else targets
+            assert all(name.lower().startswith("my") for name in names), cell.id
+    for cell in chapter.code:
+        if cell not in chapter.tagged("exercise", "check"):
+            names = [n.id for n in ast.walk(ast.parse(cell.source)) if isinstance(n, ast.Name)]
+            assert not [name for name in names if name.startswith("my_")], cell.id

@@ -1,0 +1,264 @@
+"""Exercises of chapter 06."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from ...layers.attention import attention
+from ...layers.masks import masked_mean, subsequent_mask
+from ..exercise import Exercise, Mistake, numbers
+from .ch02_self_attention import WRONG_WEIGHTS
+
+Attention = Callable[..., tuple[Tensor, Tensor]]
+
+
+def _some_true(*shape: int) -> Tensor:
+    """Random, but each row has a True and a False."""
+    ranks = torch.rand(shape).argsort(-1)
+    return ranks < torch.randint(1, shape[-1], (*shape[:-1], 1))
+
+
+def _attention_cases() -> Iterator[tuple[Tensor, ...]]:
+    for batch, queries, keys, d_k, d_v, mask in [
+        ((1,), 2, 3, 2, 1, (1, 2, 3)),
+        ((1,), 2, 3, 2, 1, None),
+        ((2,), 4, 4, 4, 4, (2, 1, 4)),
+        ((3,), 5, 5, 3, 6, (1, 5, 5)),
+        ((2, 3), 4, 5, 8, 2, (2, 1, 4, 5)),
+    ]:
+        inputs = (
+            numbers(*batch, queries, d_k),
+            numbers(*batch, keys, d_k),
+            numbers(*batch, keys, d_v),
+        )
+        yield inputs if mask is None else (*inputs, _some_true(*mask))
+
+
+def _masking(weigh: Callable[[Tensor, Tensor], Tensor]) -> Attention:
+    """Attention that is right without a mask, and uses `weigh(scaled scores, mask)` with one."""
+
+    def wrong(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        scores = q @ k.mT / math.sqrt(q.size(-1))
+        weights = scores.softmax(-1) if mask is None else weigh(scores, mask)
+        return weights @ v, weights
+
+    return wrong
+
+
+def _weighing(weigh: Callable[[Tensor, int], Tensor]) -> Attention:
+    """Attention that masks correctly, and goes wrong between the scores and the weights."""
+
+    def wrong(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        scores = q @ k.mT if mask is None else (q @ k.mT).masked_fill(~mask, -math.inf)
+        weights = weigh(scores, q.size(-1))
+        return weights @ v, weights
+
+    return wrong
+
+
+def _mean_cases() -> Iterator[tuple[Tensor, Tensor]]:
+    yield numbers(2, 3, 2), torch.tensor([[True, True, False], [True, False, False]])
+    for batch, length, width in [(3, 5, 2), (4, 4, 4), (1, 6, 3)]:
+        yield numbers(batch, length, width), _some_true(batch, length)
+
+
+def _kept_sum(x: Tensor, keep: Tensor) -> Tensor:
+    return (x * keep[..., None]).sum(1)
+
+
+def _square(size: int) -> Tensor:
+    return torch.ones(1, size, size, dtype=torch.bool)
+
+
+def _window(size: int, window: int) -> Tensor:
+    return _square(size).tril().triu(1 - window)
+
+
+def _id_cases() -> Iterator[tuple[Tensor]]:
+    yield (torch.tensor([[5, 7, 0]]),)
+    yield (torch.tensor([[4, 2, 9, 3], [6, 1, 0, 0]]),)
+    yield (torch.tensor([[0, 2, 9], [6, 0, 0], [3, 3, 3]]),)
+
+
+EXERCISES = [
+    Exercise(
+        "attention",
+        _attention_cases,
+        lambda query, key, value, mask=None: attention(query, key, value, mask),
+        (
+            Mistake(
+                "inverted_mask",
+                "Only the hidden keys get weight. In this course, True means may attend.",
+                _masking(lambda s, mask: s.masked_fill(mask, -math.inf).softmax(-1)),
+            ),
+            Mistake(
+                "mask_ignored",
+                "The mask has no effect. masked_fill returns a new tensor: do you keep it?",
+                _masking(lambda s, mask: s.softmax(-1)),
+            ),
+            Mistake(
+                "masked_with_zero",
+                "Hidden keys still get weight, because their score is 0. What is exp(0)?",
+                _masking(lambda s, mask: (s * mask).softmax(-1)),
+            ),
+            Mistake(
+                "masked_after_softmax",
+                "Hidden keys get no weight, but the rest no longer sum to 1. Look at the order.",
+                _masking(lambda s, mask: s.softmax(-1) * mask),
+            ),
+            Mistake(
+                "mask_added",
+                "Adding True and False only shifts the scores by 1 and 0, which hides nothing.",
+                _masking(lambda s, mask: (s + mask).softmax(-1)),
+            ),
+            Mistake(
+                "masked_with_plus_infinity",
+                "Your weights are NaN. Look at the sign of the score that hidden keys get.",
+                _masking(lambda s, mask: s.masked_fill(~mask, math.inf).softmax(-1)),
+            ),
+            *(Mistake(code, text, _weighing(how)) for code, (text, how) in WRONG_WEIGHTS.items()),
+            Mistake(
+                "scaled_by_d_v",
+                "Your scale comes from the width of the values. Which vectors make the scores?",
+                lambda q, k, v, mask=None: attention(
+                    q * math.sqrt(q.size(-1) / v.size(-1)), k, v, mask
+                ),
+            ),
+            Mistake(
+                "swapped_results",
+                "Both results are right, but in the other order.",
+                lambda q, k, v, mask=None: attention(q, k, v, mask)[::-1],
+            ),
+        ),
+        outputs=("output", "weights"),
+    ),
+    Exercise(
+        "masked_mean",
+        _mean_cases,
+        masked_mean,
+        (
+            Mistake(
+                "padding_included",
+                "This is the plain mean: the padded positions count too.",
+                lambda x, keep: x.mean(1),
+            ),
+            Mistake(
+                "divided_by_length",
+                "The padding is left out of the sum, but not out of the count that you divide by.",
+                lambda x, keep: _kept_sum(x, keep) / x.size(1),
+            ),
+            Mistake(
+                "padding_in_sum",
+                "The padding is left out of the count, but not out of the sum.",
+                lambda x, keep: x.sum(1) / keep.sum(1, keepdim=True),
+            ),
+            Mistake(
+                "inverted_mask",
+                "You average the padding. In keep, True marks a real token.",
+                lambda x, keep: masked_mean(x, ~keep),
+            ),
+            Mistake(
+                "one_count_for_all",
+                "You divide by the real tokens of the whole batch. Each sentence has its own count.",
+                lambda x, keep: _kept_sum(x, keep) / keep.sum(),
+            ),
+            Mistake(
+                "no_keepdim",
+                "The counts have lost an axis, so they line up with the width and not the batch.",
+                lambda x, keep: _kept_sum(x, keep) / keep.sum(1),
+            ),
+            Mistake("sum_not_mean", "The right vectors are summed, but not averaged.", _kept_sum),
+        ),
+    ),
+    Exercise(
+        "subsequent_mask",
+        lambda: [(3,), (1,), (2,), (7,)],
+        subsequent_mask,
+        (
+            Mistake(
+                "inverted_mask",
+                "Your True marks what is hidden. In this course, True means may attend.",
+                lambda size: ~subsequent_mask(size),
+            ),
+            Mistake(
+                "wrong_triangle",
+                "Each position sees itself and the future. Rows are queries, and columns keys.",
+                lambda size: _square(size).triu(),
+            ),
+            Mistake(
+                "no_diagonal",
+                "No position sees itself, so the first sees nothing. Look at the diagonal.",
+                lambda size: _square(size).tril(-1),
+            ),
+            Mistake(
+                "sees_next_token",
+                "Each position sees the next token, which is the answer. Look at the diagonal.",
+                lambda size: _square(size).tril(1),
+            ),
+            Mistake(
+                "not_boolean",
+                "The pattern is right, but in numbers. PyTorch would add those to the scores.",
+                lambda size: subsequent_mask(size).float(),
+            ),
+            Mistake(
+                "integer_mask",
+                "The pattern is right, but in integers, and ~1 is -2. Look at the dtype.",
+                lambda size: subsequent_mask(size).long(),
+            ),
+            Mistake(
+                "no_batch_axis",
+                "The pattern is right, but the axis that stands for the batch is missing.",
+                lambda size: subsequent_mask(size)[0],
+            ),
+        ),
+    ),
+    Exercise(
+        "window_mask",
+        lambda: [(4, 2), (3, 1), (7, 3), (3, 5)],
+        _window,
+        (
+            Mistake(
+                "one_too_many",
+                "Each position sees one token too many. The window includes the position itself.",
+                lambda size, window: _window(size, window + 1),
+            ),
+            Mistake(
+                "sees_future",
+                "The window reaches forwards as well as backwards.",
+                lambda size, window: _window(size, window) | _window(size, window).mT,
+            ),
+            Mistake(
+                "no_lower_bound",
+                "The whole future is visible: a negative distance is less than the window too.",
+                lambda size, window: _square(size).triu(1 - window),
+            ),
+            Mistake(
+                "wrong_direction",
+                "The window lies after each position. Rows are queries, and columns keys.",
+                lambda size, window: _window(size, window).mT,
+            ),
+        ),
+    ),
+    Exercise(
+        "combined_mask_bug",
+        _id_cases,
+        lambda ids: (ids != 0)[:, None] & subsequent_mask(ids.size(1)),
+        (
+            Mistake(
+                "either_is_enough",
+                "A key is now visible if either mask allows it. It needs the consent of both.",
+                lambda ids: (ids != 0)[:, None] | subsequent_mask(ids.size(1)),
+            ),
+            Mistake(
+                "queries_masked_too",
+                "The padded keys are hidden now, but the padded queries still have empty rows.",
+                lambda ids: (
+                    (ids != 0)[:, None] & (ids != 0)[..., None] & subsequent_mask(ids.size(1))
+                ),
+            ),
+        ),
+        planted=lambda ids: (ids != 0)[..., None] & subsequent_mask(ids.size(1)),
+    ),
+]

@@ -64,7 +64,8 @@ class Canvas:
         self.ax.annotate("", points[-1], points[-2], arrowprops=head)
 
     def text(self, x: float, y: float, label: str, **style: Any) -> None:
-        self.ax.text(x, y, label, **{"ha": "center", "va": "center", "fontsize": 9.5} | style)
+        style = {"ha": "center", "va": "center", "fontsize": 9.5, **style}
+        self.ax.text(x, y, label, **style)
 
     def _rectangle(self, x: float, y: float, width: float, height: float, **style: Any) -> None:
         corner, shape = (x - width / 2, y - height / 2), "round,pad=0,rounding_size=0.06"

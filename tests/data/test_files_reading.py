@@ -80,6 +80,11 @@ def test_numeric_labels_stay_as_typed_beside_an_index(file, labels, pattern):
     assert read_labelled(file(lines(pattern, rows))) == rows
 
 
+def test_a_large_file_whose_labels_take_turns(file):
+    rows = [(f"text number {n}", "abc"[n % 3]) for n in range(4500)]
+    assert read_labelled(file(lines("{n},web,{c},{t}", rows))) == rows
+
+
 def test_short_texts_with_long_labels(file):
     texts = ["hello", "bye now", "hi there", "see you", "morning", "good night"]
     rows = list(zip(texts, ["small_talk_greet", "small_talk_leave"] * 3, strict=True))
@@ -102,6 +107,17 @@ def test_a_header_with_unknown_names_is_reported_until_confirmed(file):
     with pytest.warns(UserWarning, match="Line 1 .* taken for a header.*text='foo', label='bar'"):
         assert read_labelled(path) == ROWS
     assert read_labelled(path, text="FOO", label="bar") == ROWS
+
+
+@pytest.mark.parametrize("names", ["说法,归属", "message_body,y", "Col A,Col B"])
+def test_other_unknown_headers(file, names):
+    with pytest.warns(UserWarning, match="taken for a header"):
+        assert read_labelled(file(f"{names}\n" + lines("{t},{c}"))) == ROWS
+
+
+def test_a_short_first_row_in_a_class_of_its_own_is_data(file):
+    rows = [("楼市继续降温", "房产"), *ROWS]
+    assert read_labelled(file(lines("{t},{c}", rows))) == rows
 
 
 def test_the_numbered_header_of_pandas_is_not_a_row(file):

@@ -12,6 +12,7 @@ from .table import Column, Row, Table, Unreadable
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 STAMP = re.compile(r"(\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}日?[ T]?)?[\d:.+Z]*:?|https?://\S+")
 CODE = re.compile(r"[A-Za-z_#-]*\d[\w-]*", re.ASCII)  # such as A-0017, or a hash
+WORD = re.compile(r"\w+", re.ASCII)
 ID_NAME = re.compile(r"(.*[ _])?id|idx|index|no\.?|#|unnamed: 0|序号|序號|编号|編號")
 FEW = 20  # under this many rows, it is no surprise if every label differs
 
@@ -217,33 +218,43 @@ def _judge_first_row(table: Table, found: dict[str, int]) -> None:
     if len(full) < 3:
         return
     first, rest = full[0], full[1:]
-    names = [cell for cell in first.cells if cell]
-    numbered = len(names) > 1 and names == [str(n) for n in range(len(names))]  # pandas' default
-    text, lengths = first.cell(found["text"]), [len(row.cell(found["text"])) for row in rest]
-    above_numbers = any(
-        not NUMBER.fullmatch(cell) and all(NUMBER.fullmatch(row.cell(column)) for row in rest)
-        for column, cell in enumerate(first.cells)
-    )
-    alone = False
-    if "label" in found:
-        classes = Counter(row.cell(found["label"]) for row in rest)
-        if first.cell(found["label"]) in classes and not numbered:
-            return
-        alone = 2 * len(classes) <= len(rest)
-    short = len(text) < min(lengths) or 2 * len(text) <= median(lengths)
-    named = all(map(is_name, first.cells))
+    verdict = _is_header(first, rest, found)
     where = f"{table.where([first.line]).capitalize()} {[cell[:20] for cell in first.cells[:6]]}"
-    confirm = ", ".join(f"{role}={first.cell(column)[:40]!r}" for role, column in found.items())
-    hinted = any(rank(first.cell(column), role) for role, column in found.items())
-    hinted &= len(first.cells) > 1 or " " not in text  # "Great review" is a text
-    if named and (numbered or hinted or above_numbers or (short and "label" in found)):
+    confirm = ", ".join(f"{role}={first.cell(column)[:60]!r}" for role, column in found.items())
+    if verdict:
         table.names = first.cells
         table.rows = table.rows[table.rows.index(first) + 1 :]
         table.notes.append(
             f"{where} was taken for a header. To confirm that, pass {confirm}. "
             "If it is data, add a header row above it."
         )
-    elif (above_numbers and len(rest) >= FEW) or (alone and (named or len(rest) >= FEW)):
+    elif verdict is None:
         table.notes.append(
             f"{where} is unlike the other rows, but was kept. If it is a header, pass {confirm}."
         )
+
+
+def _is_header(first: Row, rest: list[Row], found: dict[str, int]) -> bool | None:
+    """None if it might be."""
+    names = [cell for cell in first.cells if cell]
+    if len(names) > 1 and names == [str(n) for n in range(len(names))]:  # pandas' default
+        return True
+    text, texts = first.cell(found["text"]), [row.cell(found["text"]) for row in rest]
+    named = all(map(is_name, first.cells)) and (text.isascii() or len(text) <= 5)
+    hinted = any(rank(first.cell(column), role) for role, column in found.items())
+    above_numbers = any(
+        not NUMBER.fullmatch(cell) and all(NUMBER.fullmatch(row.cell(column)) for row in rest)
+        for column, cell in enumerate(first.cells)
+    )
+    if "label" not in found:
+        return named and (above_numbers or (hinted and " " not in text))  # not "Great review"
+
+    classes = Counter(row.cell(found["label"]) for row in rest)
+    if first.cell(found["label"]) in classes:
+        return False
+    short = 2 * len(text) <= median(map(len, texts))
+    only_word = bool(WORD.fullmatch(text)) and not any(map(WORD.fullmatch, texts))
+    if named and (hinted or above_numbers or short or only_word):
+        return True
+    odd_label = above_numbers or 2 * len(classes) <= len(rest)
+    return None if odd_label and (named or len(rest) >= FEW) else False

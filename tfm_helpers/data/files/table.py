@@ -1,5 +1,6 @@
 """What every format is turned into: numbered rows of strings."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -37,7 +38,7 @@ class Table:
     def sample(self) -> list[Row]:
         """Filled rows from all over the table, since files are often sorted by label."""
         rows = [row for row in self.rows if row.filled]
-        return rows[:: 1 + len(rows) // SAMPLE]
+        return sorted(random.Random(0).sample(rows, SAMPLE)) if len(rows) > SAMPLE else rows
 
     def where(self, lines: Sequence[int]) -> str:
         """Such as "line 3", or "lines 3, 8, 9"."""

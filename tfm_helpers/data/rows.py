@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+Rows = list[tuple[str, str]]
+
 
 def check_texts(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):

@@ -1,6 +1,7 @@
 """The one training loop. It knows no task: it is given a function that computes the loss."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,10 +9,12 @@ from itertools import islice
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..layers.stack import Stack
 from ..progress_bars import progress_bar
+from .best import Best
+from .checkpoints import Checkpoint, fingerprint
 from .devices import pick_device
 from .failures import OUT_OF_MEMORY, NonFiniteLossError, is_out_of_memory
 from .history import History
@@ -46,6 +49,7 @@ def fit(
     checkpoint_activations: bool = False,
     count: Count = count_rows,
     on_gradients: Callable[[nn.Module], object] | None = None,
+    checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
     device: str | torch.device | None = None,
     description: str = "training",
 ) -> History:
@@ -61,6 +65,8 @@ def fit(
     accumulate    How many batches make one step.
     precision     "fp32", or mixed precision with "bf16" or "fp16".
     on_gradients  Called with the model after each backward pass, before clipping.
+    checkpoint    A folder, saved to after each epoch. Run the same code again, building the model
+                  and the batches anew, and it goes on from there to the same result.
 
     Interrupting it returns the history so far. After an error too, the best weights are put back.
     """
@@ -69,13 +75,27 @@ def fit(
     stepper = Stepper(model, loss_fn, count, weight_decay, clip, precision)
     total_steps = epochs * math.ceil(len(train) / accumulate)
     warmup = max(1, total_steps // 10) if warmup_steps is None else warmup_steps
-    history, best, started = History(), _Best(), time.perf_counter()
+    history, best = History(), Best()
+    if checkpoint is not None:
+        checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+        checkpoint.settings |= {
+            "data": [fingerprint(train), valid and fingerprint(valid)],
+            "model": {name: t.shape for name, t in model.state_dict().items()},
+            "steps": [epochs, total_steps, warmup, accumulate, patience],
+            "optimiser": [lr, weight_decay, clip, precision],
+        }
+        history, best = checkpoint.restore(stepper)
+        _skip_epochs(train, len(history.train_loss))
+    started = time.perf_counter() - max(history.seconds, default=0)
     try:
         with (
             progress_bar(total_steps, description) as bar,
             _recomputing(model, checkpoint_activations),
         ):
-            for epoch in range(1, epochs + 1):
+            bar.update(len(history.step_loss))
+            for epoch in range(len(history.train_loss) + 1, epochs + 1):
+                if history.stopped == "patience":
+                    break
                 model.train()
                 loss_sum, seen = 0.0, 0
                 for batches in _groups(train, accumulate):
@@ -106,7 +126,8 @@ def fit(
                 history.seconds.append(time.perf_counter() - started)
                 if patience is not None and epoch - best.epoch >= patience:
                     history.stopped = "patience"
-                    break
+                if checkpoint is not None:
+                    checkpoint.save(stepper, history, best)
     except KeyboardInterrupt:
         history.stopped = "interrupted"
         kept = (
@@ -131,18 +152,12 @@ def fit(
     return history
 
 
-class _Best:
-    """A copy of the best weights so far."""
-
-    def __init__(self) -> None:
-        self.epoch, self.rank = 0, (-math.inf, -math.inf)
-        self.weights: dict[str, Tensor] = {}
-
-    def offer(self, model: nn.Module, epoch: int, rank: tuple[float, float]) -> None:
-        if rank > self.rank:
-            # state_dict() alone would not do: its tensors go on changing as training goes on.
-            weights = {name: t.to("cpu", copy=True) for name, t in model.state_dict().items()}
-            self.weights, self.epoch, self.rank = weights, epoch, rank
+def _skip_epochs(train: Batches, epochs: int) -> None:
+    """Bring a loader that shuffles by a seed of its own to where it was."""
+    with torch.random.fork_rng(devices=[]):
+        for _ in range(epochs):
+            for _ in train:
+                pass
 
 
 def _groups(batches: Iterable[Any], size: int) -> Iterator[list[Any]]:

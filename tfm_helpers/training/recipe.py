@@ -1,6 +1,7 @@
 """From (text, label) pairs to a trained TextClassifier, with settings that suit short texts."""
 
 import math
+import os
 import random
 import warnings
 from collections import defaultdict
@@ -37,6 +38,7 @@ def train_classifier(
     dim_ff: int = 256,
     dropout: float = 0.0,
     token_dropout: float = 0.2,
+    checkpoint: str | os.PathLike[str] | None = None,
     device: str | torch.device | None = None,
 ) -> TextClassifier:
     """Train a character-level Transformer from scratch, and keep its best epoch on `valid`.
@@ -83,6 +85,7 @@ def train_classifier(
             lr=lr,
             score_fn=classification_accuracy if held_out else None,
             patience=patience,
+            checkpoint=checkpoint,
             device=target,
         )
     return TextClassifier(model, vocab, labels, max_len, history=history)

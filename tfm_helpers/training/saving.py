@@ -23,8 +23,9 @@ WEIGHTS_NAME = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 
 
 def write_folder(folder: Path, description: dict[str, Any], weights: dict[str, Tensor]) -> None:
-    previous = _weights_to_replace(folder)
-    content = safetensors.torch.save({name: t.cpu().contiguous() for name, t in weights.items()})
+    previous = check_writable(folder, description["kind"])
+    copies = {name: t.to("cpu", copy=True).contiguous() for name, t in weights.items()}  # unties
+    content = safetensors.torch.save(copies)
     digest = hashlib.sha256(content).hexdigest()
     name = f"weights-{digest[:16]}.safetensors"
     manifest = {
@@ -87,8 +88,8 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _weights_to_replace(folder: Path) -> str | None:
-    """Saving replaces a model of ours. It never replaces a file that we cannot read."""
+def check_writable(folder: Path, kind: str) -> str | None:
+    """Saving replaces only what we can read, and only its own kind. Names the weights there."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(
             f"'{folder}' is a file. A model is saved as a folder: choose another name."
@@ -96,12 +97,18 @@ def _weights_to_replace(folder: Path) -> str | None:
     if not (folder / MANIFEST).exists():
         return None
     try:
-        return _read_manifest(folder)["weights"]
+        manifest = _read_manifest(folder)
     except ValueError as error:
         raise ValueError(
             f"'{folder}' already holds a {MANIFEST} that is damaged, newer or another program's, "
             "so nothing was saved. Choose another folder, or delete that file."
         ) from error
+    if manifest.get("kind") != kind:
+        raise ValueError(
+            f"'{folder}' holds a {manifest.get('kind')}, which a {kind} must not replace. "
+            "Choose another folder."
+        )
+    return manifest["weights"]
 
 
 def _write_atomically(path: Path, content: bytes) -> None:

@@ -250,6 +250,14 @@ def test_an_ambiguous_encoding_shows_both_readings(file):
     assert read_labelled(path, encoding="gbk")[1] == ("Far too noisy", "差")
 
 
+def test_korean_is_not_mistaken_for_chinese(file):
+    rows = [("방이 깨끗하고 조용해서 좋았습니다", "1"), ("직원들이 너무 불친절했어요", "0")]
+    path = file("text,label\n" + lines("{t},{c}", rows), encoding="cp949")
+    with pytest.raises(ValueError, match='ambiguous.*encoding="cp949" gives .방이'):
+        read_labelled(path)
+    assert read_labelled(path, encoding="cp949") == rows
+
+
 def test_western_european_is_read_with_a_warning(file):
     rows = [("It’s a nice café", "pos"), ("Don’t go", "neg")]
     with pytest.warns(UserWarning, match="cp1252.*encoding="):

@@ -1,7 +1,8 @@
-"""Settings for the processes that tests start, notebook kernels above all, and --no-skips."""
+"""Settings for the processes that tests start, notebook kernels above all, and skipping."""
 
 import os
 from collections.abc import Generator
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -9,6 +10,7 @@ from unittest import mock
 import pytest
 
 ROOT = Path(__file__).parent
+NEEDS_GITHUB_DATA = ("12_experiments",)
 
 
 def encoding_filters() -> str:
@@ -30,6 +32,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure() -> None:
     filters = [os.environ.get("PYTHONWARNINGS"), encoding_filters()]
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
+
+
+@cache
+def why_no_github_data() -> str | None:
+    from tfm_helpers.data import public
+
+    try:
+        public.load_reviews(), public.load_news_large()
+    except FileNotFoundError as error:
+        return str(error)
+    return None
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    for item in session.items:
+        runs_chapter = item.path.suffix == ".ipynb" or item.get_closest_marker("slow")
+        needs_it = runs_chapter and any(name in item.nodeid for name in NEEDS_GITHUB_DATA)
+        if (needs_it or item.get_closest_marker("github_data")) and why_no_github_data():
+            item.add_marker(pytest.mark.skip(reason=why_no_github_data()))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -113,6 +113,14 @@ def test_a_check_that_cannot_run_says_why(zoo):
         assert "6 of 9 checks ran" in text and "needs targets" in text
 
 
+def test_on_a_gpu_it_stays_within_the_given_length_and_ids(zoo, monkeypatch):
+    monkeypatch.setattr("tfm_helpers.training.diagnosis.subject.FORGIVING", ())
+    model, seen = zoo.FromTorch("no_mask"), set()
+    model.register_forward_pre_hook(lambda _, ids: seen.add((ids[0].size(1), int(ids[0].max()))))
+    assert diagnose(model, torch.tensor([[3, 2, 3, 0]])).codes == ["padding_leak"]
+    assert [max(column) for column in zip(*seen, strict=True)] == [4, 3]
+
+
 def test_bad_input(zoo):
     model, (ids, targets) = zoo.ByHand(), zoo.batch()
     before = snapshot(model)

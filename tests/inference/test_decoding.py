@@ -11,6 +11,8 @@ ENDS = {"bos_id": BOS, "eos_id": EOS}
 
 def make_model(**options):
     model = tfm.EncoderDecoder(9, 7, 16, 2, 2, 32, dropout=0.5, embedding_std=1.0, **options)
+    for layer in model.decoder.layers:
+        layer.cross_attention.w_o.weight.data *= 10  # so that the source decides what is written
     return model.double()  # so that rounding cannot decide a close choice
 
 
@@ -118,5 +120,5 @@ def test_bad_input_is_refused(changes, message):
 def test_cuda_writes_what_the_cpu_writes():
     model, source = make_model(), tfm.pad(make_rows(32))
     on_cpu = greedy_decode(model, source, **ENDS, max_len=8)
-    assert len({tuple(row) for row in on_cpu}) > 1
+    assert len({tuple(row) for row in on_cpu}) > 3
     assert greedy_decode(model.cuda(), source.cuda(), **ENDS, max_len=8) == on_cpu

@@ -15,5 +15,6 @@ def all_exercises() -> dict[str, Exercise | Question]:
     found: dict[str, Exercise | Question] = {}
     for module in pkgutil.iter_modules(__path__):
         for exercise in importlib.import_module(f"{__name__}.{module.name}").EXERCISES:
-            found[exercise.name] = exercise
+            if found.setdefault(exercise.name, exercise) is not exercise:
+                raise ValueError(f"Two exercises are named {exercise.name!r}.")
     return found

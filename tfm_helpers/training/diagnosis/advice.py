@@ -106,8 +106,9 @@ ADVICE: dict[str, tuple[str, str, str]] = {
     ),
     # ---- diagnose_history
     "diverging": (
-        "The learning rate is too high, or some step divides by zero or overflows.",
-        "Divide the rate by 10, warm up and clip the gradients. If NaN stays, call diagnose.",
+        "The learning rate is too high, the rows are sorted by label, or some step divides by "
+        "zero or overflows.",
+        "Divide the rate by 10, warm up, clip and shuffle. If NaN stays, call diagnose.",
         "09",
     ),
     "oscillating": (

@@ -86,8 +86,15 @@ def _plain_settings(undo: ExitStack, device: torch.device) -> None:
 
 
 def _refill(container: Any, contents: Any) -> None:
+    if _identities(container) == _identities(contents):
+        return  # most are untouched, and some refuse to be written to
     container.clear()
     (container.update if isinstance(container, dict) else container.extend)(contents)
+
+
+def _identities(container: Any) -> list[int]:
+    items = [*container, *container.values()] if isinstance(container, dict) else container
+    return [id(item) for item in items]
 
 
 def _put_back(tensor: Tensor, data: Tensor, grad: Tensor | None) -> None:

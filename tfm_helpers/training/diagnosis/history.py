@@ -56,11 +56,15 @@ def diagnose_history(history: History | Iterable[float]) -> Report:
 
 
 def _diverging(losses: list[float]) -> Outcome:
-    tenths = _tenths(losses)
-    start, best, end = losses[0], min(tenths), tenths[-1]
-    stays = min(tenths[-2:])  # one bad stretch is a swing
-    climbed = stays > max(1.5 * best, best + 0.25 * max(start, 1)) or stays > 2 * max(start, 0.5)
-    return climbed, f"The loss began at {start:.3g} and ended at {end:.3g}."
+    tenths, scale = _tenths(losses), max(losses[0], 0.5)
+    best, end = min(tenths), min(tenths[-2:])  # the better of two, as one bad stretch is a swing
+    climbed = end > max(1.5 * best, best + 0.25 * scale)
+    # A schedule that ends at a rate of 0 brings even a wild run back down, but only to chance.
+    exploded = max(tenths) > 2 * scale and end > 0.8 * scale
+    return climbed or exploded, (
+        f"The loss began at {losses[0]:.3g}, reached {max(losses):.3g} at its highest "
+        f"and ended at {tenths[-1]:.3g}."
+    )
 
 
 def _oscillating(losses: list[float], epochs: list[float]) -> Outcome:

@@ -100,7 +100,11 @@ def _amount_of_padding(subject: Subject, left: bool) -> float:
 
     half = (length + 1) // 2
     cases = [(half, half, length), (half, half + 1, length), (length - 1, length - 1, length)]
-    cases = [case for case in cases if 0 < case[1] < case[2]] + [(length, length, length + half)]
+    cases = [case for case in cases if 0 < case[1] < case[2]]
+    if subject.may_exceed:
+        cases.append((length, length, length + half))
+    if not cases:
+        raise CannotRun("It needs rows of two tokens or more.")
     return _largest(partial(compare, *case) for case in cases)
 
 

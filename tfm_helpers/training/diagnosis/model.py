@@ -34,7 +34,7 @@ def diagnose(
     _check_arguments(model, ids, pad_id)
     with borrowed(model) as model:
         try:
-            subject = Subject(model, ids, pad_id)
+            subject = Subject(model, ids, None if pad_id is None else int(pad_id))
         except CannotRun as reason:
             raise ValueError(
                 f"{reason}\nmodel(ids) must return logits. If it needs more arguments, or returns "

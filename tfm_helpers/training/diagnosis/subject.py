@@ -16,6 +16,7 @@ from .interventions import NoDropout
 from .report import CannotRun
 
 BANNED = -1e4  # a logit this low rules its class out, whatever its exact value
+FORGIVING = ("cpu",)  # on a GPU, an index out of range is no exception: it ruins the process
 
 
 class Subject:
@@ -26,6 +27,7 @@ class Subject:
         self.found: set[str] = set()  # the codes so far, since one fault can hide or mimic another
         self.rows_mix = False  # whether what the other rows hold reaches a row's result
         self.drew_random_numbers = False
+        self.may_exceed = self.device.type in FORGIVING  # the given length and the largest id
         self.shape = self.run(self.ids).shape  # first, because a lazy layer has no weights till now
         self.trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self.values = {t: t.data.clone() for t in tensors_of(model)}  # what `reset` goes back to
@@ -127,7 +129,10 @@ class Subject:
         """Ids that the model must know: those given and, if they are few, some smaller ones."""
         tokens = set(self.ids[self.real(self.ids)].tolist())
         if len(tokens) < 4:
-            tokens |= set(range(min(8, max(tokens | {2}) + 1))) - {self.pad_id}
+            largest = max(int(self.ids.max()), 2 if self.may_exceed else 0)
+            tokens |= set(range(min(8, largest + 1))) - {self.pad_id}
+        if not tokens:
+            raise CannotRun("The batch holds nothing but padding.")
         return torch.tensor(sorted(tokens)).to(self.ids)
 
     def draw(self, *shape: int) -> Tensor:
@@ -151,11 +156,10 @@ class Subject:
     def probe(self) -> Tensor:
         """Rows of random tokens with no padding, in the handiest shape that the model takes."""
         rows, length = self.ids.shape
-        for shape in [(4, max(length, 6)), (4, length)]:
+        roomy = max(length, 6) if self.may_exceed else length
+        for shape in [(4, roomy), (4, length), (rows, length)]:
             if self.accepts(probe := self.draw(*shape)):
                 return probe
-        if self.accepts(probe := self.draw(rows, length)):
-            return probe
         raise CannotRun("The model takes your batch, but not its tokens in a random order.")
 
     # ---- Rounding

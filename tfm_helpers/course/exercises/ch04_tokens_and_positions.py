@@ -1,0 +1,328 @@
+"""Exercises of chapter 04."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from ...layers.positions import sinusoids
+from ..exercise import Exercise, Mistake, numbers
+
+Pair = tuple[str, str]
+Angle = Callable[[Tensor, Tensor, int], Tensor]  # (position, column, d_model) -> angle
+
+
+def _merge_cases() -> Iterator[tuple[list[str], Pair]]:
+    yield list("打篮球"), ("篮", "球")
+    yield list("篮球场"), ("篮", "球")
+    yield list("篮球和篮球场"), ("篮", "球")
+    yield list("球篮"), ("篮", "球")
+    yield list("哈哈哈"), ("哈", "哈")
+    yield ["篮", "球场", "篮球", "场"], ("篮球", "场")
+    yield [], ("篮", "球")
+    for _ in range(5):
+        yield random.choices("ab", k=9), (random.choice("ab"), random.choice("ab"))
+
+
+def _merge(
+    tokens: list[str],
+    pair: Pair,
+    *,
+    most: float = math.inf,
+    jump: int = 2,
+    spare: int = 0,
+    same: Callable[[list[str], Pair], bool] = lambda two, pair: tuple(two) == pair,
+) -> list[str]:
+    """The right answer, unless an option brings in a mistake."""
+    merged, i = [], 0
+    while i < len(tokens) - spare:
+        if most > 0 and same(tokens[i : i + 2], pair):
+            merged.append("".join(tokens[i : i + 2]))
+            i, most = i + jump, most - 1
+        else:
+            merged.append(tokens[i])
+            i += 1
+    return merged
+
+
+def _table_cases() -> Iterator[tuple[int, int]]:
+    # Where the table is long it is narrow. An answer that multiplies by the power of 10000 has
+    # huge angles, and could not be recognised if float32 rounded them by much.
+    yield from [(3, 4), (4, 2), (1, 16), (3, 6), (60, 2), (12, 4), (2, 8)]
+
+
+def _table_with(angle: Angle) -> Callable[[int, int], Tensor]:
+    """Sines in the even columns and cosines in the odd ones, of any angle."""
+
+    def table(length: int, d_model: int) -> Tensor:
+        position, column = torch.arange(length).double()[:, None], torch.arange(d_model).double()
+        angles = angle(position, column, d_model)
+        return torch.where(column % 2 == 0, angles.sin(), angles.cos()).float()
+
+    return table
+
+
+def _with_base(base: float) -> Callable[[int, int], Tensor]:
+    return _table_with(lambda p, j, d: p / base ** (2 * (j // 2) / d))
+
+
+def _rearranged(arrange: Callable[[Tensor, Tensor], Tensor]) -> Callable[[int, int], Tensor]:
+    """The right sines and cosines, each (length, d_model / 2), put together by `arrange`."""
+
+    def table(length: int, d_model: int) -> Tensor:
+        right = sinusoids(length, d_model)
+        return arrange(right[:, 0::2], right[:, 1::2])
+
+    return table
+
+
+def _interleave(even: Tensor, odd: Tensor) -> Tensor:
+    return torch.stack([even, odd], dim=-1).flatten(-2)
+
+
+def _by_row(sin: Tensor, cos: Tensor) -> Tensor:
+    even_row = torch.arange(len(sin))[:, None] % 2 == 0
+    return torch.where(even_row, sin, cos).repeat_interleave(2, dim=1)
+
+
+WRONG_TABLES: dict[str, tuple[str, Callable[[int, int], Tensor]]] = {
+    "sin_cos_swapped": (
+        "The sines and the cosines have changed places. What should column 0 hold at position 0?",
+        _rearranged(lambda sin, cos: _interleave(cos, sin)),
+    ),
+    "halves_concatenated": (
+        "All the sines come first and all the cosines after them. Some models do that, but in "
+        "this formula they take turns.",
+        _rearranged(lambda sin, cos: torch.cat([sin, cos], dim=1)),
+    ),
+    "halves_concatenated_and_swapped": (
+        "All the cosines come first and all the sines after them. They should take turns; see "
+        "which of them column 0 holds.",
+        _rearranged(lambda sin, cos: torch.cat([cos, sin], dim=1)),
+    ),
+    "only_sines": (
+        "The odd columns hold sines too. Each pair needs one of each function.",
+        _rearranged(lambda sin, cos: _interleave(sin, sin)),
+    ),
+    "only_cosines": (
+        "The even columns hold cosines too. Each pair needs one of each function.",
+        _rearranged(lambda sin, cos: _interleave(cos, cos)),
+    ),
+    "odd_columns_empty": (
+        "The sines are right, but the odd columns are never filled.",
+        _rearranged(lambda sin, cos: _interleave(sin, 0 * cos)),
+    ),
+    "cosines_overwrite_sines": (
+        "The cosines are written over the sines, and the odd columns stay empty. Check the slices.",
+        _rearranged(lambda sin, cos: _interleave(cos, 0 * cos)),
+    ),
+    "alternates_by_position": (
+        "Sine and cosine take turns from row to row. It is the column that chooses between them.",
+        _rearranged(_by_row),
+    ),
+    "exponent_halved": (
+        "Your slow columns turn too fast: the exponent is half of what it should be (a base of "
+        "100 does the same). Is it i or 2i?",
+        _table_with(lambda p, j, d: p / 10_000 ** (j // 2 / d)),
+    ),
+    "exponent_doubled": (
+        "The exponent is twice what it should be. If you count 0, 2, 4 and so on, is that i or 2i?",
+        _table_with(lambda p, j, d: p / 10_000 ** (4 * (j // 2) / d)),
+    ),
+    "frequency_per_column": (
+        "Each cosine turns at another speed than the sine before it. A pair shares one angle.",
+        _table_with(lambda p, j, d: p / 10_000 ** (j / d)),
+    ),
+    "column_as_i": (
+        "You take i to be the number of the column. It is the number of the pair of columns.",
+        _table_with(lambda p, j, d: p / 10_000 ** (2 * j / d)),
+    ),
+    "pairs_from_one": (
+        "Your first pair is already slowed down. Where does i start?",
+        _table_with(lambda p, j, d: p / 10_000 ** (2 * (j // 2 + 1) / d)),
+    ),
+    "positions_from_one": (
+        "Every row holds the position after its own. Where do positions start?",
+        _table_with(lambda p, j, d: (p + 1) / 10_000 ** (2 * (j // 2) / d)),
+    ),
+    "wrong_base": ("The base is too small. Count its zeros.", _with_base(1000)),
+    "base_too_large": ("The base is too large. Count its zeros.", _with_base(100_000)),
+    "base_ten": ("The base is far too small. Compare it with the formula.", _with_base(10)),
+    "wrong_logarithm": (
+        "The base comes out too small. Which logarithm does exp undo?",
+        _with_base(math.exp(math.log10(10_000))),
+    ),
+    "frequency_inverted": (
+        "Your later columns turn faster, and they should turn more slowly. Look for a product "
+        "that should be a division, or a lost minus sign.",
+        _table_with(lambda p, j, d: p * 10_000 ** (2 * (j // 2) / d)),
+    ),
+    "one_frequency": (
+        "All your pairs turn at the same speed. Does // round the exponent down to 0?",
+        _with_base(1),
+    ),
+    "exponent_not_divided": (
+        "The later columns hardly move: the exponent is never divided by the width.",
+        _table_with(lambda p, j, d: p / 10_000 ** (2 * (j // 2))),
+    ),
+    "exponent_brackets": (
+        "The whole angle is divided by d_model, and only the exponent should be. Check the "
+        "brackets after **.",
+        _table_with(lambda p, j, d: p / 10_000 ** (2 * (j // 2)) / d),
+    ),
+    "divided_by_length": (
+        "Your speeds depend on the length. A position must get the same vector in any sentence.",
+        lambda length, d_model: _table_with(lambda p, j, d: p / 10_000 ** (2 * (j // 2) / length))(
+            length, d_model
+        ),
+    ),
+    "scaled_table": (
+        "The table is multiplied by √d_model. That factor belongs to the token embeddings.",
+        lambda length, d_model: sinusoids(length, d_model) * math.sqrt(d_model),
+    ),
+    "transposed": (
+        "The numbers are right, but each position should be a row.",
+        lambda length, d_model: sinusoids(length, d_model).T,
+    ),
+    "batch_axis": (
+        "The numbers are right, but there is an extra axis in front. Return the table alone.",
+        lambda length, d_model: sinusoids(length, d_model)[None],
+    ),
+    "middle_axis": (
+        "The numbers are right, but there is an extra axis in the middle. Return the table alone.",
+        lambda length, d_model: sinusoids(length, d_model)[:, None],
+    ),
+}
+
+
+def _grid_cases() -> Iterator[tuple[int, int, int]]:
+    yield from [(2, 2, 4), (2, 3, 4), (4, 3, 8), (5, 5, 16)]
+
+
+def _grid_with(join: Callable[[Tensor, Tensor], Tensor], parts: int = 2) -> Callable[..., Tensor]:
+    def grid(rows: int, columns: int, d_model: int) -> Tensor:
+        down, across = sinusoids(rows, d_model // parts), sinusoids(columns, d_model // parts)
+        return join(*torch.broadcast_tensors(down[:, None], across[None]))
+
+    return grid
+
+
+def _turn_cases() -> Iterator[tuple[Tensor, Tensor]]:
+    for length, d_k in [(1, 2), (3, 2), (2, 4), (5, 8)]:
+        yield numbers(length, d_k), numbers(length, d_k // 2)
+
+
+def _turn(x: Tensor, angle: Tensor) -> Tensor:
+    a, b, cos, sin = x[:, 0::2], x[:, 1::2], angle.cos(), angle.sin()
+    return _interleave(a * cos - b * sin, a * sin + b * cos)
+
+
+def _turn_over_itself(x: Tensor, angle: Tensor) -> Tensor:
+    a = _turn(x, angle)[:, 0::2]
+    return _interleave(a, a * angle.sin() + x[:, 1::2] * angle.cos())
+
+
+def _turn_over_itself_reordered(x: Tensor, angle: Tensor) -> Tensor:
+    b = _turn(x, angle)[:, 1::2]
+    return _interleave(x[:, 0::2] * angle.cos() - b * angle.sin(), b)
+
+
+EXERCISES = [
+    Exercise(
+        "merge_pair",
+        _merge_cases,
+        lambda tokens, pair: _merge(tokens, pair),
+        (
+            Mistake(
+                "first_only",
+                "You stop after the first match. The pair can occur again.",
+                lambda tokens, pair: _merge(tokens, pair, most=1),
+            ),
+            Mistake(
+                "second_half_kept",
+                "After a merge, the second token of the pair is read again. Step over it.",
+                lambda tokens, pair: _merge(tokens, pair, jump=1),
+            ),
+            Mistake(
+                "last_token_lost",
+                "The last token is lost unless it is part of a merge. Where does your loop end?",
+                lambda tokens, pair: _merge(tokens, pair, spare=1),
+            ),
+            Mistake(
+                "either_order",
+                "You merge the pair in reverse too. The order of its two tokens matters.",
+                lambda tokens, pair: _merge(
+                    tokens, pair, same=lambda two, pair: sorted(two) == sorted(pair)
+                ),
+            ),
+            Mistake(
+                "compared_joined_text",
+                "You merge any neighbours that spell the same text. Compare the tokens themselves.",
+                lambda tokens, pair: _merge(
+                    tokens, pair, same=lambda two, pair: "".join(two) == "".join(pair)
+                ),
+            ),
+            Mistake(
+                "nothing_merged",
+                "Nothing is ever merged. Note that a list never equals a tuple.",
+                lambda tokens, pair: tokens,
+            ),
+        ),
+    ),
+    Exercise(
+        "positional_encoding",
+        _table_cases,
+        sinusoids,
+        tuple(Mistake(code, advice, table) for code, (advice, table) in WRONG_TABLES.items()),
+        tolerance=2e-3,
+    ),
+    Exercise(
+        "grid_positions",
+        _grid_cases,
+        _grid_with(lambda down, across: torch.cat([down, across], dim=-1)),
+        (
+            Mistake(
+                "halves_swapped",
+                "Both halves are right, but the row's should come first.",
+                _grid_with(lambda down, across: torch.cat([across, down], dim=-1)),
+            ),
+            Mistake(
+                "added",
+                "Adding the two vectors gives (1, 2) and (2, 1) the same one. Keep them apart.",
+                _grid_with(torch.add, parts=1),
+            ),
+            Mistake(
+                "numbered_in_a_line",
+                "You number the cells along one line, which hides that two share a column.",
+                lambda rows, columns, d_model: sinusoids(rows * columns, d_model).view(
+                    rows, columns, d_model
+                ),
+            ),
+            Mistake(
+                "too_wide",
+                "The result is twice as wide as it should be. The two tables share d_model.",
+                _grid_with(lambda down, across: torch.cat([down, across], dim=-1), parts=1),
+            ),
+        ),
+    ),
+    Exercise(
+        "rope_bug",
+        _turn_cases,
+        _turn,
+        (
+            Mistake(
+                "lines_reordered",
+                "Now the other column is wrong. Both lines need the numbers from before the turn.",
+                _turn_over_itself_reordered,
+            ),
+            Mistake(
+                "turned_backwards",
+                "The sizes are now kept, but the pairs turn the other way. The signs were right.",
+                lambda x, angle: _turn(x, -angle),
+            ),
+        ),
+        planted=_turn_over_itself,
+    ),
+]

@@ -1,0 +1,384 @@
+"""Exercises of chapter 05."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..exercise import Exercise, Mistake, numbers
+
+
+def _feed_forward_cases() -> Iterator[tuple[Tensor, ...]]:
+    for *batch, d_model, dim_ff in [(2, 2, 3), (3, 4, 4), (2, 3, 2, 8)]:
+        up, down = numbers(d_model, dim_ff), numbers(dim_ff, d_model)
+        yield numbers(*batch, d_model), up, numbers(dim_ff), down, numbers(d_model)
+
+
+FEED_FORWARD = Exercise(
+    "feed_forward",
+    _feed_forward_cases,
+    lambda x, w_1, b_1, w_2, b_2: (x @ w_1 + b_1).relu() @ w_2 + b_2,
+    (
+        Mistake(
+            "no_relu",
+            "Nothing stands between your two linear layers, so together they are only one.",
+            lambda x, w_1, b_1, w_2, b_2: (x @ w_1 + b_1) @ w_2 + b_2,
+        ),
+        Mistake(
+            "relu_last",
+            "Your ReLU comes after both layers. It belongs where the vector is wide.",
+            lambda x, w_1, b_1, w_2, b_2: ((x @ w_1 + b_1) @ w_2 + b_2).relu(),
+        ),
+        Mistake(
+            "relu_twice",
+            "Your output is never negative. How many times does the formula take a maximum?",
+            lambda x, w_1, b_1, w_2, b_2: ((x @ w_1 + b_1).relu() @ w_2 + b_2).relu(),
+        ),
+        Mistake(
+            "bias_after_relu",
+            "The first bias comes too late to decide which numbers the ReLU lets through.",
+            lambda x, w_1, b_1, w_2, b_2: ((x @ w_1).relu() + b_1) @ w_2 + b_2,
+        ),
+        Mistake(
+            "no_biases",
+            "The two biases are not used.",
+            lambda x, w_1, b_1, w_2, b_2: (x @ w_1).relu() @ w_2,
+        ),
+        Mistake(
+            "no_last_bias",
+            "Every row is off by the same vector. Which argument have you not used?",
+            lambda x, w_1, b_1, w_2, b_2: (x @ w_1 + b_1).relu() @ w_2,
+        ),
+        Mistake(
+            "added_residual",
+            "You are ahead of the lesson: the input is added back outside this network.",
+            lambda x, w_1, b_1, w_2, b_2: x + (x @ w_1 + b_1).relu() @ w_2 + b_2,
+        ),
+    ),
+)
+
+
+def _norm(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    eps: float = 1e-5,
+    *,
+    axes: Callable[[Tensor], Any] = lambda x: -1,
+    keepdim: bool = True,
+    correction: int = 0,
+    centre: bool = True,
+    spread: Callable[[Tensor, float], Any] = lambda variance, eps: (variance + eps).sqrt(),
+    finish: Callable[[Tensor, Tensor, Tensor], Tensor] = lambda y, weight, bias: y * weight + bias,
+) -> Tensor:
+    """LayerNorm, with a keyword for each step that can go wrong."""
+    mean = x.mean(axes(x), keepdim)
+    variance = x.var(axes(x), correction=correction, keepdim=keepdim)
+    return finish((x - mean if centre else x) / spread(variance, eps), weight, bias)
+
+
+UNBIASED = "Your variance divides by d_model - 1, as .var() and .std() do unless told otherwise."
+WRONG_NORMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "eps_outside_root": (
+        "eps is added to the standard deviation. Look at what stands under the root.",
+        {"spread": lambda variance, eps: variance.sqrt() + eps},
+    ),
+    "no_eps": (
+        "eps is not used, so a token whose numbers are all equal is divided by zero.",
+        {"spread": lambda variance, eps: variance.sqrt()},
+    ),
+    "eps_hard_coded": (
+        "Your eps is always 1e-5, whatever the caller passes.",
+        {"spread": lambda variance, eps: (variance + 1e-5).sqrt()},
+    ),
+    "other_eps_hard_coded": (
+        "Your eps is always 1e-6. Use the one that the caller passes.",
+        {"spread": lambda variance, eps: (variance + 1e-6).sqrt()},
+    ),
+    "eps_as_floor": (
+        "You use eps as a lower limit of the variance. The formula adds it.",
+        {"spread": lambda variance, eps: variance.clamp(min=eps).sqrt()},
+    ),
+    "no_square_root": (
+        "You divide by the variance. What must you divide by, to be left with a spread of 1?",
+        {"spread": lambda variance, eps: variance + eps},
+    ),
+    "root_of_std": (
+        "You take the root of the standard deviation, which is a root already.",
+        {"spread": lambda variance, eps: (variance.sqrt() + eps).sqrt()},
+    ),
+    "multiplied_by_spread": (
+        "You multiply by the spread, so a large vector grows even larger.",
+        {"spread": lambda variance, eps: (variance + eps).rsqrt()},
+    ),
+    "no_centring": (
+        "The mean is not subtracted from x before you divide.",
+        {"centre": False},
+    ),
+    "over_batch": (
+        "Your statistics run along the first axis, across tokens. Each token needs its own.",
+        {"axes": lambda x: 0},
+    ),
+    "over_positions": (
+        "Your statistics run along the sentence, across tokens. Each token needs its own.",
+        {"axes": lambda x: -2},
+    ),
+    "over_axis_1": (
+        "Axis 1 is d_model only when x has two axes. Count the axes from the end.",
+        {"axes": lambda x: 1},
+    ),
+    "over_everything": (
+        "You take one mean and one variance for the whole tensor. Each token needs its own.",
+        {"axes": lambda x: tuple(range(x.dim()))},
+    ),
+    "over_sentence": (
+        "The tokens of a sentence share one mean and one variance. Each needs its own.",
+        {"axes": lambda x: (-2, -1)},
+    ),
+    "batch_norm": (
+        "That is BatchNorm: each column is normalised across all the tokens. Turn it round.",
+        {"axes": lambda x: tuple(range(x.dim() - 1))},
+    ),
+    "no_keepdim": (
+        "Your statistics lost an axis, so they line up with the wrong axis of x. See keepdim.",
+        {"keepdim": False},
+    ),
+    "no_weight_or_bias": (
+        "You stop after normalising: weight and bias are not used.",
+        {"finish": lambda y, weight, bias: y},
+    ),
+    "no_weight": (
+        "The normalised numbers are not multiplied by weight.",
+        {"finish": lambda y, weight, bias: y + bias},
+    ),
+    "no_bias": (
+        "Every token is off by the same vector: bias is not added.",
+        {"finish": lambda y, weight, bias: y * weight},
+    ),
+    "bias_before_weight": (
+        "Your bias is multiplied by weight too. Look at the order of the last two steps.",
+        {"finish": lambda y, weight, bias: (y + bias) * weight},
+    ),
+    "weight_and_bias_swapped": (
+        "weight and bias have changed places. One stretches, and the other shifts.",
+        {"finish": lambda y, weight, bias: y * bias + weight},
+    ),
+}
+
+
+def _norm_mistakes() -> Iterator[Mistake]:
+    yield Mistake("unbiased_variance", UNBIASED, partial(_norm, correction=1))
+    for code, (advice, steps) in WRONG_NORMS.items():
+        yield Mistake(code, advice, partial(_norm, **steps))
+        # That variance is PyTorch's default, so it often comes with a second mistake.
+        both = partial(_norm, correction=1, **steps)
+        yield Mistake(f"{code}_and_unbiased", f"Two things are wrong. {advice} {UNBIASED}", both)
+    yield Mistake(
+        "no_division",
+        "You subtract the mean, but do not divide by the spread.",
+        partial(_norm, spread=lambda variance, eps: 1),
+    )
+    yield Mistake(
+        "rms_norm",
+        "That is RMSNorm, which never takes the mean away. LayerNorm centres x first.",
+        lambda x, weight, bias, eps=1e-5: _rms_norm(x, weight, eps) + bias,
+    )
+    yield Mistake(
+        "weight_before_normalising",
+        "weight and bias come first, so normalising undoes much of what they do.",
+        lambda x, weight, bias, eps=1e-5: F.layer_norm(x * weight + bias, bias.shape, eps=eps),
+    )
+    yield Mistake(
+        "other_default_eps",
+        "It is right when eps is given, but your default for eps is not 1e-5.",
+        lambda x, weight, bias, eps=1e-6: _norm(x, weight, bias, eps),
+    )
+
+
+def _norm_inputs() -> Iterator[tuple[Tensor, tuple[float, ...]]]:
+    """x, and eps if it is passed. eps shows only where it is large or the variance is tiny."""
+    yield numbers(2, 3), ()
+    yield numbers(2, 3, 4), ()
+    yield numbers(4, 4, 4), ()  # a wrong axis raises no error here
+    yield numbers(2, 3, 4), (0.5,)
+    yield numbers(2, 3, 5) / 500, ()
+    yield torch.stack([torch.full((4,), 0.125), numbers(4)]).repeat(2, 1, 1), ()  # no variance
+
+
+def _layer_norm_cases() -> Iterator[tuple[Any, ...]]:
+    for x, eps in _norm_inputs():
+        yield x, numbers(x.size(-1)), numbers(x.size(-1)), *eps
+
+
+def _rms_norm_cases() -> Iterator[tuple[Any, ...]]:
+    for x, eps in _norm_inputs():
+        yield x, numbers(x.size(-1)), *eps
+
+
+def _rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-5) -> Tensor:
+    return F.rms_norm(x, weight.shape, weight, eps)
+
+
+def _divided_by(size: Callable[[Tensor, float], Tensor]) -> Callable[..., Tensor]:
+    return lambda x, weight, eps=1e-5: x / size(x, eps) * weight
+
+
+RMS_NORM = Exercise(
+    "rms_norm",
+    _rms_norm_cases,
+    _rms_norm,
+    (
+        Mistake(
+            "centred",
+            "You subtract the mean, as LayerNorm does. RMSNorm leaves it in.",
+            lambda x, weight, eps=1e-5: F.layer_norm(x, weight.shape, weight, eps=eps),
+        ),
+        Mistake(
+            "used_variance",
+            "A variance measures distances from the mean. RMSNorm measures them from zero.",
+            _divided_by(lambda x, eps: (x.var(-1, correction=0, keepdim=True) + eps).sqrt()),
+        ),
+        Mistake(
+            "sum_of_squares",
+            "You sum the squares, so the wider the vector, the smaller your numbers.",
+            _divided_by(lambda x, eps: (x.square().sum(-1, keepdim=True) + eps).sqrt()),
+        ),
+        Mistake(
+            "no_square_root",
+            "You divide by the mean square. The R of RMS is still to be done.",
+            _divided_by(lambda x, eps: x.square().mean(-1, keepdim=True) + eps),
+        ),
+        Mistake(
+            "eps_outside_root",
+            "eps is added after the root. It goes in the same place as in LayerNorm.",
+            _divided_by(lambda x, eps: x.square().mean(-1, keepdim=True).sqrt() + eps),
+        ),
+        Mistake(
+            "no_eps",
+            "eps is not used, so a token of zeros would be divided by zero.",
+            _divided_by(lambda x, eps: x.square().mean(-1, keepdim=True).sqrt()),
+        ),
+        Mistake(
+            "no_weight",
+            "The normalised numbers are not multiplied by weight.",
+            lambda x, weight, eps=1e-5: F.rms_norm(x, weight.shape, eps=eps),
+        ),
+    ),
+)
+
+
+def _parameters(
+    d_model: int,
+    nhead: int,
+    dim_ff: int,
+    *,
+    projections: int = 4,
+    biases: bool = True,
+    norm_vectors: int = 4,
+) -> int:
+    attention = projections * (d_model * d_model + biases * d_model)
+    feed_forward = 2 * d_model * dim_ff + biases * (dim_ff + d_model)
+    return attention + feed_forward + norm_vectors * d_model
+
+
+LAYER_PARAMETERS = Exercise(
+    "layer_parameters",
+    lambda: [(2, 2, 3), (6, 3, 10), (512, 8, 2048)],
+    _parameters,
+    (
+        Mistake(
+            "no_output_projection",
+            "Attention has one more linear layer, which comes after the heads are joined.",
+            partial(_parameters, projections=3),
+        ),
+        Mistake(
+            "counted_per_head",
+            "The heads share out the columns of each matrix. They do not each get a whole one.",
+            lambda d_model, nhead, dim_ff: _parameters(
+                d_model, nhead, dim_ff, projections=3 * nhead + 1
+            ),
+        ),
+        Mistake(
+            "no_biases",
+            "You count the matrices of the linear layers, but not their biases.",
+            partial(_parameters, biases=False),
+        ),
+        Mistake(
+            "matrices_only",
+            "You count the matrices only. The biases and the norms are parameters too.",
+            partial(_parameters, biases=False, norm_vectors=0),
+        ),
+        Mistake(
+            "no_norms_or_attention_biases",
+            "Four vectors are missing: either those of the two norms, or attention's biases.",
+            partial(_parameters, norm_vectors=0),
+        ),
+        Mistake(
+            "half_the_norms",
+            "You have half of the norms' share. How many norms are there, with how many vectors?",
+            partial(_parameters, norm_vectors=2),
+        ),
+        Mistake(
+            "dim_ff_ignored",
+            "You assume that dim_ff is four times d_model. It usually is, but it need not be.",
+            lambda d_model, nhead, dim_ff: _parameters(d_model, nhead, 4 * d_model),
+        ),
+    ),
+)
+
+
+def _block_cases() -> Iterator[tuple[Any, ...]]:
+    def sublayer(x: Tensor) -> Tensor:
+        return x.flip(-2).relu()
+
+    def norm(x: Tensor) -> Tensor:
+        return F.layer_norm(x, x.shape[-1:])
+
+    for shape in [(2, 3), (2, 3, 4)]:
+        yield numbers(*shape), sublayer, norm
+
+
+PRE_LN_BUG = Exercise(
+    "pre_ln_bug",
+    _block_cases,
+    lambda x, sublayer, norm: x + sublayer(norm(x)),
+    (
+        Mistake(
+            "post_ln",
+            "That is a right Post-LN block. In Pre-LN the sum is not normalised.",
+            lambda x, sublayer, norm: norm(x + sublayer(x)),
+        ),
+        Mistake(
+            "no_norm",
+            "The residual connection is right now, but the sublayer's input is not normalised.",
+            lambda x, sublayer, norm: x + sublayer(x),
+        ),
+        Mistake(
+            "no_residual",
+            "The sublayer's output now replaces x. It should be a correction to x.",
+            lambda x, sublayer, norm: sublayer(norm(x)),
+        ),
+        Mistake(
+            "normalised_output",
+            "You normalise what the sublayer writes. Pre-LN normalises what it reads.",
+            lambda x, sublayer, norm: x + norm(sublayer(x)),
+        ),
+    ),
+    planted=lambda x, sublayer, norm: norm(x) + sublayer(norm(x)),
+)
+
+EXERCISES = [
+    FEED_FORWARD,
+    Exercise(
+        "layer_norm",
+        _layer_norm_cases,
+        lambda x, weight, bias, eps=1e-5: F.layer_norm(x, weight.shape, weight, bias, eps),
+        tuple(_norm_mistakes()),
+    ),
+    LAYER_PARAMETERS,
+    RMS_NORM,
+    PRE_LN_BUG,
+]

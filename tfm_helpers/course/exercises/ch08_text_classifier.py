@@ -1,0 +1,137 @@
+"""Exercises of chapter 08."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from ...training.schedule import warmup_cosine
+from ..exercise import Exercise, Mistake
+
+
+def _schedule_cases() -> Iterator[tuple[int, int, int]]:
+    for total, warmup in [(10, 2), (1000, 400), (75, 15)]:
+        for step in (1, warmup, warmup + 1, (total + warmup) // 2, total - 1, total):
+            yield step, total, warmup
+
+
+def _decaying(fall: Callable[[int, int, int], float]) -> Callable[[int, int, int], float]:
+    return lambda step, total, warmup: (
+        step / warmup if step <= warmup else fall(step, total, warmup)
+    )
+
+
+def _cosine(share: float) -> float:
+    return (1 + math.cos(math.pi * share)) / 2
+
+
+def _confusion_cases() -> Iterator[tuple[Tensor, Tensor, int]]:
+    yield torch.tensor([0, 0, 0, 1]), torch.tensor([0, 1, 1, 1]), 2
+    for rows, classes in [(9, 3), (30, 4)]:
+        yield torch.randint(classes, (rows,)), torch.randint(classes, (rows,)), classes
+    yield torch.tensor([0, 1]), torch.tensor([1, 1]), 3
+
+
+def _confusion(truth: Tensor, predicted: Tensor, num_classes: int) -> Tensor:
+    counts = torch.bincount(truth * num_classes + predicted, minlength=num_classes**2)
+    return counts.view(num_classes, num_classes)
+
+
+def _score_cases() -> Iterator[tuple[list[float], int]]:
+    yield [0.7, 0.6, 0.8, 0.7, 0.9, 0.8, 0.8, 0.7], 2
+    yield [0.5, 0.7, 0.7, 0.7, 0.9], 2
+    for patience in (1, 2, 3, 3, 4):
+        yield [round(random.random() + epoch / 30, 1) for epoch in range(14)], patience
+
+
+def _stopping(reset: bool = True, slack: int = 0, ties: bool = False) -> Callable[..., int]:
+    def epochs_run(scores: list[float], patience: int) -> int:
+        best, waited = -math.inf, 0
+        for epoch, score in enumerate(scores, 1):
+            if score > best or (ties and score == best):
+                best, waited = score, 0 if reset else waited
+            else:
+                waited += 1
+            if waited == patience + slack:
+                return epoch
+        return len(scores)
+
+    return epochs_run
+
+
+EXERCISES = [
+    Exercise(
+        "lr_schedule",
+        _schedule_cases,
+        lambda step, total_steps, warmup_steps: warmup_cosine(step, total_steps, warmup_steps),
+        (
+            Mistake(
+                "cosine_from_step_zero",
+                "The rate jumps down when the warm-up ends. The cosine should only start there.",
+                _decaying(lambda step, total, warmup: _cosine(step / total)),
+            ),
+            Mistake(
+                "ends_above_zero",
+                "The cosine has not finished at the last step. How many steps does it have?",
+                _decaying(lambda step, total, warmup: _cosine((step - warmup) / total)),
+            ),
+            Mistake(
+                "negative_rate",
+                "Your rate falls below zero. A cosine runs from 1 to -1, and you need 1 to 0.",
+                _decaying(lambda *steps: 2 * warmup_cosine(*steps) - 1),
+            ),
+            Mistake(
+                "not_halved",
+                "Your rate doubles when the warm-up ends: 1 + cos runs from 2 to 0.",
+                _decaying(lambda *steps: 2 * warmup_cosine(*steps)),
+            ),
+            Mistake(
+                "no_warm_up",
+                "The first steps do not rise from near zero.",
+                lambda step, total, warmup: warmup_cosine(max(step, warmup), total, warmup),
+            ),
+        ),
+    ),
+    Exercise(
+        "confusion_matrix",
+        _confusion_cases,
+        _confusion,
+        (
+            Mistake(
+                "transposed",
+                "Your rows are the predicted classes. They should be the true ones.",
+                lambda truth, predicted, classes: _confusion(predicted, truth, classes),
+            ),
+            Mistake(
+                "repeats_counted_once",
+                "No count is above 1: counts[rows, columns] += 1 adds only once to a repeated place.",
+                lambda *case: _confusion(*case).clamp(max=1),
+            ),
+            Mistake(
+                "not_integers",
+                "The counts are right, but they are floating-point numbers. Look at the dtype.",
+                lambda *case: _confusion(*case).float(),
+            ),
+        ),
+    ),
+    Exercise(
+        "early_stopping_bug",
+        _score_cases,
+        _stopping(),
+        (
+            Mistake(
+                "one_epoch_late",
+                "The count now starts afresh, but training goes on for one epoch too many.",
+                _stopping(slack=1),
+            ),
+            Mistake(
+                "ties_count_as_better",
+                "An equal score now counts as progress, so a stuck model would never stop.",
+                _stopping(ties=True),
+            ),
+        ),
+        planted=_stopping(reset=False),
+    ),
+]

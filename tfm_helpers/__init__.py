@@ -5,10 +5,23 @@ there to be read, and may move.
 """
 
 from .course.checking import Feedback, check
+from .course.faults import troubleshooting_table
+from .course.mysteries import mystery
+from .data.augment import augment
 from .data.batching import TextDataset, make_batches, pad
-from .data.public import LABEL_GLOSS, load_news
-from .data.splits import split
+from .data.dates import date_pairs
+from .data.files import read_labelled, read_texts, write_predictions
+from .data.public import LABEL_GLOSS, load_news, load_news_large, load_reviews
+from .data.recall import RECALL_VOCAB, recall_task
+from .data.splits import split, stratified_split
+from .data.vectors import read_vectors
 from .data.vocabulary import Vocabulary
+from .inference.decoding import greedy_decode
+from .inference.generation import generate, read_prefix
+from .inference.memory import peak_memory
+from .inference.pruning import prune_units
+from .inference.quantisation import quantise_int8
+from .inference.timing import median_seconds
 from .layers.attention import attention, fused_attention
 from .layers.cache import KeyValueCache
 from .layers.decoder import Decoder, DecoderLayer
@@ -25,15 +38,19 @@ from .models.lstm import LSTMClassifier
 from .progress_bars import progress
 from .training.baseline import NgramBaseline
 from .training.devices import pick_device
+from .training.diagnosis import Finding, Report, diagnose, diagnose_data, diagnose_history
 from .training.failures import NonFiniteLossError
 from .training.history import History
 from .training.loop import fit
+from .training.metrics import ClassReport, class_report
 from .training.objectives import classification_accuracy, classification_loss, evaluate
 from .training.recipe import train_classifier
 from .training.schedule import warmup_cosine
+from .training.sequences import count_target_tokens, teacher_forcing_loss
 from .training.text_classifier import TextClassifier
 
 __all__ = [
+    "ClassReport",
     "Decoder",
     "DecoderLayer",
     "Encoder",
@@ -41,6 +58,7 @@ __all__ = [
     "EncoderLayer",
     "FeedForward",
     "Feedback",
+    "Finding",
     "History",
     "KeyValueCache",
     "LABEL_GLOSS",
@@ -51,31 +69,58 @@ __all__ = [
     "NgramBaseline",
     "NonFiniteLossError",
     "PositionalEncoding",
+    "RECALL_VOCAB",
+    "Report",
     "TextClassifier",
     "TextDataset",
     "TokenEmbedding",
     "TransformerClassifier",
     "Vocabulary",
     "attention",
+    "augment",
     "check",
+    "class_report",
     "classification_accuracy",
     "classification_loss",
+    "count_target_tokens",
+    "date_pairs",
+    "diagnose",
+    "diagnose_data",
+    "diagnose_history",
     "evaluate",
     "fit",
     "fused_attention",
+    "generate",
+    "greedy_decode",
     "join_heads",
     "load_news",
+    "load_news_large",
+    "load_reviews",
     "make_batches",
     "masked_mean",
+    "median_seconds",
+    "mystery",
     "pad",
     "padding_mask",
+    "peak_memory",
     "pick_device",
     "progress",
+    "prune_units",
+    "quantise_int8",
+    "read_labelled",
+    "read_prefix",
+    "read_texts",
+    "read_vectors",
+    "recall_task",
     "rope",
     "sinusoids",
     "split",
     "split_heads",
+    "stratified_split",
     "subsequent_mask",
+    "teacher_forcing_loss",
     "train_classifier",
+    "troubleshooting_table",
     "warmup_cosine",
+    "write_predictions",
 ]

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from tfm_helpers import check
-from tfm_helpers.course import faults_mysteries
+from tfm_helpers.course import mysteries
 from tfm_helpers.course.faults import FAULTS, troubleshooting_table
-from tfm_helpers.course.faults_mysteries import ANSWERS, mystery
+from tfm_helpers.course.mysteries import ANSWERS, mystery
 from tfm_helpers.training.diagnosis import diagnose, diagnose_data
 from tools.troubleshooting_table import PAGE, write_troubleshooting_page
 
@@ -31,7 +31,7 @@ def test_the_table_has_six_columns_and_a_row_for_each_fault():
 def test_each_mystery_has_its_fault_and_no_other(number, monkeypatch):
     rng = random.Random(0)
     rows = [("".join(rng.choices("abcdefgh", k=8 + n % 5)), LABELS[n % 4]) for n in range(400)]
-    monkeypatch.setattr(faults_mysteries, "load_news", lambda: rows)
+    monkeypatch.setattr(mysteries, "load_news", lambda: rows)
     state = torch.get_rng_state()
     case = mystery(number)
     assert torch.equal(torch.get_rng_state(), state)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..exercise import Exercise, Mistake, Question, numbers
 from ..faults import FAULTS
-from ..faults_mysteries import ANSWERS
+from ..mysteries import ANSWERS
 
 Batches = list[tuple[Tensor, Tensor]]
 

@@ -161,7 +161,7 @@ EXERCISES = [
             ),
             Mistake(
                 "one_count_for_all",
-                "You divide by the real tokens of the whole batch. Each sentence has its own count.",
+                "You divide by the real tokens of the whole batch. Each row has its own count.",
                 lambda x, keep: _kept_sum(x, keep) / keep.sum(),
             ),
             Mistake(

@@ -106,7 +106,7 @@ EXERCISES = [
             ),
             Mistake(
                 "repeats_counted_once",
-                "No count is above 1: counts[rows, columns] += 1 adds only once to a repeated place.",
+                "No count is above 1: counts[rows, columns] += 1 adds to a repeated place once.",
                 lambda *case: _confusion(*case).clamp(max=1),
             ),
             Mistake(

@@ -176,3 +176,18 @@ def test_an_empty_row_that_gives_nan(zoo):
 def test_dead_parameters_are_named(zoo):
     (finding,) = diagnose(with_spare_layer(zoo.ByHand()), zoo.batch()[0]).findings
     assert "No gradient: spare.weight, spare.bias." in finding.evidence
+
+
+def test_a_layer_in_a_plain_list_never_learns(zoo):
+    layer = nn.Linear(3, 3)
+    model = zoo.Then(zoo.ByHand(), lambda x: layer(x))
+    model.extra = [layer]
+    (finding,) = diagnose(model, *zoo.batch()).findings
+    assert finding.code == "dead_parameters" and "nn.ModuleList" in finding.evidence
+    model.registered = nn.ModuleList(model.extra)
+    assert diagnose(model, *zoo.batch()).codes == []
+
+
+def test_a_softmax_over_the_batch(zoo):
+    report = diagnose(zoo.Then(zoo.ByHand(), nn.Softmax(0)), zoo.batch()[0])
+    assert report.codes == ["output_is_probabilities", "batch_leak"]

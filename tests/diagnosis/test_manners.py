@@ -83,7 +83,7 @@ def test_layers_in_a_plain_list_are_handed_back_too(zoo):
     layers = [nn.Linear(3, 3), nn.Dropout(0.5)]
     model = zoo.Then(zoo.ByHand(), lambda x: layers[1](layers[0](x)))
     model.layers = layers
-    assert diagnose(model, *zoo.batch()).codes == ["eval_randomness"]
+    assert diagnose(model, *zoo.batch()).codes == ["dead_parameters", "eval_randomness"]
     assert layers[0].weight.grad is None
 
 

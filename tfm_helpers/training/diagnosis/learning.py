@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...progress_bars import progress
 from .report import CannotRun, Outcome
@@ -36,7 +36,7 @@ def dead_parameters(subject: Subject) -> Outcome:
     batches = [subject.ids]
     with suppress(CannotRun):
         batches += [subject.probe, subject.padded(subject.probe, subject.probe.size(1) // 2 + 1)]
-    connected, alive, woken = set[str](), set[str](), dict[Tensor, Tensor]()
+    connected, alive, woken = set[str](), set[str](), dict[nn.Parameter, Tensor]()
     idle = seed = 0
     while idle < 3 * len(batches) and len(alive) < len(subject.trainable):
         ids, seed, idle = batches[seed % len(batches)], seed + 1, idle + 1
@@ -67,14 +67,27 @@ def dead_parameters(subject: Subject) -> Outcome:
         if subject.trainable[name].squeeze().dim() > 1 or name.rpartition(".")[0] not in working
     ]
     total = len(subject.trainable)
-    if not unreached and not silent:
+    hidden = _unregistered(subject)
+    if not (dead := len(unreached) + len(silent) + hidden):
         return False, f"The loss reaches all {total} trainable tensors."
-    parts = [f"{len(unreached) + len(silent)} of the {total} trainable tensors cannot learn."]
+    parts = [f"{dead} of the {total + hidden} trainable tensors cannot learn."]
+    if hidden:
+        parts.append(
+            f"Used, but missing from model.parameters(): {hidden}. No optimiser will see them. "
+            "Keep layers in an nn.ModuleList or nn.ModuleDict, not in a plain list or dict."
+        )
     for what, names in (("No gradient", unreached), ("A gradient of exactly 0", silent)):
         if names:
             more = f" and {len(names) - 4} more" if len(names) > 4 else ""
             parts.append(f"{what}: {', '.join(names[:4])}{more}.")
     return True, " ".join(parts)
+
+
+def _unregistered(subject: Subject) -> int:
+    """How many parameters have had a gradient, although the model does not list them."""
+    listed = set(subject.model.parameters())
+    others = [t for t in subject.values if isinstance(t, nn.Parameter) and t not in listed]
+    return sum(parameter.grad is not None for parameter in others)
 
 
 def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:

@@ -53,7 +53,7 @@ def diagnose(
                 return learning.cannot_overfit(subject, targets)
 
         # The order matters: each check allows for what those before it have found.
-        checks = {
+        checks: dict[str, Callable[[], Outcome]] = {
             "non_finite": finite_then_widen,
             "dead_parameters": partial(learning.dead_parameters, subject),
             "eval_randomness": partial(outputs.eval_randomness, subject),

@@ -27,6 +27,8 @@ def output_is_probabilities(subject: Subject) -> Outcome:
         sums = {"classes": rows.sum(dim=-1)} if logits.size(-1) > 1 else {}
         if logits.dim() == 3 and logits.size(1) > 1:
             sums["length"] = logits.sum(dim=1)
+        if len(logits) > 1:
+            sums["batch"] = logits.sum(dim=0)
         for axis, total in sums.items():
             if (total - 1).abs().max() < max(1e-4, 2 * subject.epsilon):
                 return True, f"No output is negative, and they sum to 1 over the {axis}."

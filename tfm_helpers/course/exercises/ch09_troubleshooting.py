@@ -83,14 +83,36 @@ def _loop(
     return torch.tensor(losses)
 
 
+# Wrong answers that a sound investigation can lead to, and the test that tells them apart.
+_NEAR_MISSES = {
+    1: {"model_too_small": "A small model would also be inaccurate. Look at the outputs."},
+    2: {"rate_too_high": "A high rate would not leap at such regular steps. What changes there?"},
+    3: {
+        "rate_too_low": "The healthy run has the same rate. Which weights does a step move?",
+        "model_too_small": "The healthy model has the same size. Is all of this one learning?",
+        "cannot_overfit": "That is a symptom, and not in the table. Look at the gradients.",
+    },
+    4: {
+        "misaligned_labels": "Then the training loss would stay at chance. Read both loaders.",
+        "overfitting": "The losses do part, but overfitting leaves a model no worse than guessing.",
+    },
+    5: {"eval_randomness": "Run the same batch twice: the logits agree. What else has changed?"},
+    6: {"duplicates": "Rows do repeat, but only some repeats flatter the score. Which?"},
+    7: dict.fromkeys(
+        ("batch_leak", "padding_leak"),
+        "The logits do move in that test. Do they stay still when you change nothing at all?",
+    ),
+}
+
+
 def _mystery(number: int) -> Question:
     right, explanation = ANSWERS[number]
     wrong = {
-        name: f"That fault has a test, which does not come out so here: {fault.test}"
+        name: f"Try the test for that fault. If you were right, you would see this: {fault.test}"
         for name, fault in FAULTS.items()
         if name != right
     }
-    return Question(f"mystery_{number}", right, explanation, wrong)
+    return Question(f"mystery_{number}", right, explanation, wrong | _NEAR_MISSES[number])
 
 
 _STILL_RANDOM = "Dropout is still on, so two runs would differ even with no padding."
@@ -111,6 +133,11 @@ EXERCISES = [
                 partial(_gap, pad=lambda ids, extra: F.pad(ids, (extra, 0))),
             ),
             Mistake(
+                "padded_on_both_sides",
+                "You pad before the tokens too. F.pad takes the amounts for (left, right).",
+                partial(_gap, pad=lambda ids, extra: F.pad(ids, (extra, extra))),
+            ),
+            Mistake(
                 "padded_with_unknown",
                 "You append the id of <unk>, which is a real token. Which id is padding?",
                 partial(_gap, pad=lambda ids, extra: F.pad(ids, (0, extra), value=1)),
@@ -127,6 +154,11 @@ EXERCISES = [
                 "mean_change",
                 "An average lets many unchanged logits hide one that moved.",
                 partial(_gap, measure=lambda change: change.abs().mean()),
+            ),
+            Mistake(
+                "summed_change",
+                "You add up all the changes, so even rounding would grow with the batch.",
+                partial(_gap, measure=lambda change: change.abs().sum()),
             ),
         ),
     ),
@@ -150,6 +182,11 @@ EXERCISES = [
                 "When max_len is odd, you give the spare token to the end.",
                 _shortened(lambda ids, n: ids[: n // 2] + ids[-(n - n // 2) :]),
             ),
+            Mistake(
+                "odd_token_twice",
+                "When max_len is odd, both ends get the spare token. What is -3 // 2?",
+                _shortened(lambda ids, n: ids[: n - n // 2] + ids[-n // 2 :]),
+            ),
             *(
                 Mistake(
                     "odd_token_lost",
@@ -170,6 +207,8 @@ EXERCISES = [
                 for cut in (
                     lambda ids, n: ids[: n - n // 2] + ids[len(ids) - n // 2 :],
                     lambda ids, n: ids[: n - n // 2] + ids[-(n // 2) :],
+                    lambda ids, n: ids[: n // 2] + ids[-(n // 2) :],
+                    lambda ids, n: ids[: n // 2] + ids[-n // 2 :],
                 )
             ),
         ),
@@ -183,6 +222,11 @@ EXERCISES = [
                 "never_zeroed",
                 "The weights move now, but each step also uses the gradients of all earlier steps.",
                 partial(_loop, order="backward step"),
+            ),
+            Mistake(
+                "step_before_backward",
+                "The weights move now, but each step uses the gradient of the batch before.",
+                partial(_loop, order="step zero backward"),
             ),
         ),
         planted=partial(_loop, order="backward zero step"),

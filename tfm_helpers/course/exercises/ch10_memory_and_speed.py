@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...layers.attention import attention
+from ...layers.masks import subsequent_mask
 from ..exercise import Exercise, Mistake, numbers
 
 Shapes = Sequence[tuple[int, ...]]
@@ -81,6 +82,15 @@ def _attend_up_to(diagonal: Callable[[int, int], int]) -> Callable[..., Tensor]:
     return attend
 
 
+def _unscaled(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    attend = _attend_up_to(lambda new, length: length - new)
+    return attend(query * key.size(-1) ** 0.5, key, value)
+
+
+def _with_square_mask(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return attention(query, key, value, subsequent_mask(len(key)))[0]
+
+
 def _inverted(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     mask = torch.ones(len(query), len(key), dtype=torch.bool).triu(len(key) - len(query) + 1)
     return attention(query, key, value, mask)[0]
@@ -118,6 +128,11 @@ EXERCISES = [
                 _bytes_each(128),
             ),
             Mistake(
+                "megabytes",
+                "That is right in megabytes, and the question asks for bytes.",
+                lambda shapes: _bytes_each(16)(shapes) / 1e6,
+            ),
+            Mistake(
                 "added_axes",
                 "You add the sizes of a tensor's axes. How many numbers does a 2 by 3 matrix hold?",
                 lambda shapes: 16 * sum(map(sum, shapes)),
@@ -148,6 +163,16 @@ EXERCISES = [
                 "rows_in_the_total",
                 "The shares add up to more than 1. Count the same thing above and below the line.",
                 _accumulated(lambda part, targets, parts: (part != 0).sum() / len(targets)),
+            ),
+            Mistake(
+                "never_divided",
+                "That is the sum of the tokens' losses. The whole batch's loss is their mean.",
+                _accumulated(lambda part, targets, parts: (part != 0).sum()),
+            ),
+            Mistake(
+                "rows_in_the_part",
+                "The total now counts real tokens, but each part still counts its rows.",
+                _accumulated(lambda part, targets, parts: len(part) / (targets != 0).sum()),
             ),
             Mistake(
                 "padding_in_the_loss",
@@ -196,6 +221,16 @@ EXERCISES = [
                 lambda weight: (_quantise(weight)[0].float(), _quantise(weight)[1]),
             ),
             Mistake(
+                "inverted_scale",
+                "The integers are right, but one has to divide by your scale, not multiply.",
+                lambda weight: (_quantise(weight)[0], 1 / _quantise(weight)[1]),
+            ),
+            Mistake(
+                "largest_as_scale",
+                "The integers are right, but integers * scale is 127 times the weight.",
+                lambda weight: (_quantise(weight)[0], _largest(weight)),
+            ),
+            Mistake(
                 "flat_scale",
                 "The values are right, but the scale needs a second axis to line up with the rows.",
                 lambda weight: (_quantise(weight)[0], _quantise(weight)[1][:, 0]),
@@ -234,6 +269,12 @@ EXERCISES = [
                 "Each query sees only what comes after it. True means may attend.",
                 _inverted,
             ),
+            Mistake(
+                "square_mask",
+                "Your mask has a row for every token of the text, but only the new ones ask.",
+                _with_square_mask,
+            ),
+            Mistake("unscaled", "The mask is right, but the scores are not scaled.", _unscaled),
             Mistake(
                 "past_ignored",
                 "The new tokens see each other, but none of the cached ones.",

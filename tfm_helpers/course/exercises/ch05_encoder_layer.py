@@ -1,5 +1,6 @@
 """Exercises of chapter 05."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -41,6 +42,21 @@ FEED_FORWARD = Exercise(
             "bias_after_relu",
             "The first bias comes too late to decide which numbers the ReLU lets through.",
             lambda x, w_1, b_1, w_2, b_2: ((x @ w_1).relu() + b_1) @ w_2 + b_2,
+        ),
+        Mistake(
+            "python_max",
+            "Python's max compares two whole things. You need a maximum for each number.",
+            lambda x, w_1, b_1, w_2, b_2: max(0, x @ w_1 + b_1) @ w_2 + b_2,
+        ),
+        Mistake(
+            "elementwise_product",
+            "* multiplies number by number. A linear layer is a matrix product.",
+            lambda x, w_1, b_1, w_2, b_2: (x * w_1 + b_1).relu() * w_2 + b_2,
+        ),
+        Mistake(
+            "matrix_first",
+            "Your matrix stands on the left. Tokens are rows here, so look at the formula's order.",
+            lambda x, w_1, b_1, w_2, b_2: w_2 @ (w_1 @ x + b_1).relu() + b_2,
         ),
         Mistake(
             "no_biases",
@@ -182,6 +198,25 @@ def _norm_mistakes() -> Iterator[Mistake]:
         partial(_norm, spread=lambda variance, eps: 1),
     )
     yield Mistake(
+        "sum_of_squares",
+        "You sum the squared distances from the mean. The variance is their average.",
+        lambda x, weight, bias, eps=1e-5: _norm(
+            x, weight, bias, eps, spread=lambda variance, eps: (variance * x.size(-1) + eps).sqrt()
+        ),
+    )
+    yield Mistake(
+        "variance_not_centred",
+        "Your variance is the mean square of x itself. It should measure distances from the mean.",
+        lambda x, weight, bias, eps=1e-5: _norm(
+            x, weight, bias, eps, spread=lambda _, eps: (x.square().mean(-1, True) + eps).sqrt()
+        ),
+    )
+    yield Mistake(
+        "python_square_root",
+        "math.sqrt takes a single number. A tensor has a square root of its own.",
+        partial(_norm, spread=lambda variance, eps: math.sqrt(variance + eps)),
+    )
+    yield Mistake(
         "rms_norm",
         "That is RMSNorm, which never takes the mean away. LayerNorm centres x first.",
         lambda x, weight, bias, eps=1e-5: _rms_norm(x, weight, eps) + bias,
@@ -240,6 +275,31 @@ RMS_NORM = Exercise(
             "used_variance",
             "A variance measures distances from the mean. RMSNorm measures them from zero.",
             _divided_by(lambda x, eps: (x.var(-1, correction=0, keepdim=True) + eps).sqrt()),
+        ),
+        Mistake(
+            "used_unbiased_variance",
+            ".var() measures distances from the mean. RMSNorm measures them from zero.",
+            _divided_by(lambda x, eps: (x.var(-1, keepdim=True) + eps).sqrt()),
+        ),
+        Mistake(
+            "squared_the_mean",
+            "You square the mean. Square first, so that the signs cannot cancel.",
+            _divided_by(lambda x, eps: (x.mean(-1, keepdim=True).square() + eps).sqrt()),
+        ),
+        Mistake(
+            "over_everything",
+            "You take one mean for the whole tensor. Each token needs its own.",
+            _divided_by(lambda x, eps: (x.square().mean() + eps).sqrt()),
+        ),
+        Mistake(
+            "no_keepdim",
+            "Your mean lost an axis, so it lines up with the wrong axis of x. See keepdim.",
+            _divided_by(lambda x, eps: (x.square().mean(-1) + eps).sqrt()),
+        ),
+        Mistake(
+            "eps_hard_coded",
+            "Your eps is always 1e-5, whatever the caller passes.",
+            _divided_by(lambda x, eps: (x.square().mean(-1, keepdim=True) + 1e-5).sqrt()),
         ),
         Mistake(
             "sum_of_squares",
@@ -322,6 +382,35 @@ LAYER_PARAMETERS = Exercise(
             partial(_parameters, norm_vectors=2),
         ),
         Mistake(
+            "whole_attention_per_head",
+            "You count a whole attention for each head. The heads share out one between them.",
+            lambda d_model, nhead, dim_ff: _parameters(
+                d_model, nhead, dim_ff, projections=4 * nhead
+            ),
+        ),
+        Mistake(
+            "both_biases_wide",
+            "Both feed-forward biases are dim_ff long. Each should fit its layer's output.",
+            lambda d_model, nhead, dim_ff: _parameters(d_model, nhead, dim_ff) + dim_ff - d_model,
+        ),
+        Mistake(
+            "both_biases_narrow",
+            "Both feed-forward biases are d_model long. Each should fit its layer's output.",
+            lambda d_model, nhead, dim_ff: _parameters(d_model, nhead, dim_ff) + d_model - dim_ff,
+        ),
+        Mistake(
+            "one_feed_forward_layer",
+            "Your feed-forward network widens the vector, but never narrows it again.",
+            lambda d_model, nhead, dim_ff: (
+                _parameters(d_model, nhead, dim_ff) - (dim_ff + 1) * d_model
+            ),
+        ),
+        Mistake(
+            "norms_as_numbers",
+            "You count a norm's weight and bias as one number each. There is one for each column.",
+            lambda d_model, nhead, dim_ff: _parameters(d_model, nhead, dim_ff, norm_vectors=0) + 4,
+        ),
+        Mistake(
             "dim_ff_ignored",
             "You assume that dim_ff is four times d_model. It usually is, but it need not be.",
             lambda d_model, nhead, dim_ff: _parameters(d_model, nhead, 4 * d_model),
@@ -360,6 +449,16 @@ PRE_LN_BUG = Exercise(
             "no_residual",
             "The sublayer's output now replaces x. It should be a correction to x.",
             lambda x, sublayer, norm: sublayer(norm(x)),
+        ),
+        Mistake(
+            "norm_on_the_stream",
+            "The norm is on the wrong branch: on the stream, and not on the sublayer's input.",
+            lambda x, sublayer, norm: norm(x) + sublayer(x),
+        ),
+        Mistake(
+            "norm_in_both_places",
+            "The sum is right, but then you normalise it. In Pre-LN the stream meets no norm.",
+            lambda x, sublayer, norm: norm(x + sublayer(norm(x))),
         ),
         Mistake(
             "normalised_output",

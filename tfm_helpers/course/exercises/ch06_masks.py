@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -58,6 +59,17 @@ def _weighing(weigh: Callable[[Tensor, int], Tensor]) -> Attention:
     return wrong
 
 
+def _needing_a_mask(hidden: Callable[[Any], Any]) -> Attention:
+    """Attention that fills the places `hidden(mask)`, even when the mask is None."""
+
+    def wrong(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        scores = q @ k.mT / math.sqrt(q.size(-1))
+        weights = scores.masked_fill(hidden(mask), -math.inf).softmax(-1)
+        return weights @ v, weights
+
+    return wrong
+
+
 def _mean_cases() -> Iterator[tuple[Tensor, Tensor]]:
     yield numbers(2, 3, 2), torch.tensor([[True, True, False], [True, False, False]])
     for batch, length, width in [(3, 5, 2), (4, 4, 4), (1, 6, 3)]:
@@ -109,13 +121,35 @@ EXERCISES = [
                 _masking(lambda s, mask: s.softmax(-1) * mask),
             ),
             Mistake(
+                "infinity_after_softmax",
+                "Your hidden keys have a weight of -inf. That number is meant for their scores.",
+                _masking(lambda s, mask: s.softmax(-1).masked_fill(~mask, -math.inf)),
+            ),
+            Mistake(
+                "none_not_handled",
+                "It is right with a mask, but the mask may also be None.",
+                _needing_a_mask(lambda mask: ~mask),
+            ),
+            Mistake(
+                "none_compared",
+                "It is right with a mask, but the mask may also be None.",
+                _needing_a_mask(lambda mask: mask == 0),
+            ),
+            Mistake(
+                "mask_as_condition",
+                "A tensor of several booleans is neither true nor false. Ask whether it is None.",
+                _masking(
+                    lambda s, mask: (s.masked_fill(~mask, -math.inf) if mask else s).softmax(-1)
+                ),
+            ),
+            Mistake(
                 "mask_added",
                 "Adding True and False only shifts the scores by 1 and 0, which hides nothing.",
                 _masking(lambda s, mask: (s + mask).softmax(-1)),
             ),
             Mistake(
                 "masked_with_plus_infinity",
-                "Your weights are NaN. Look at the sign of the score that hidden keys get.",
+                "Your weights are NaN. Do hidden keys get +inf? Or is -inf multiplied by 0?",
                 _masking(lambda s, mask: s.masked_fill(~mask, math.inf).softmax(-1)),
             ),
             *(Mistake(code, text, _weighing(how)) for code, (text, how) in WRONG_WEIGHTS.items()),
@@ -169,6 +203,16 @@ EXERCISES = [
                 "The counts have lost an axis, so they line up with the width and not the batch.",
                 lambda x, keep: _kept_sum(x, keep) / keep.sum(1),
             ),
+            Mistake(
+                "rows_merged",
+                "x[keep] puts the real tokens of all sentences in one list. Keep them apart.",
+                lambda x, keep: x[keep].mean(0),
+            ),
+            Mistake(
+                "keep_lacks_an_axis",
+                "keep has two axes and x has three, so broadcasting lines up the wrong ones.",
+                lambda x, keep: (x * keep).sum(1) / keep.sum(1),
+            ),
             Mistake("sum_not_mean", "The right vectors are summed, but not averaged.", _kept_sum),
         ),
     ),
@@ -208,6 +252,11 @@ EXERCISES = [
                 lambda size: subsequent_mask(size).long(),
             ),
             Mistake(
+                "not_boolean_and_no_batch_axis",
+                "The pattern is right, but it must be boolean, with an axis for the batch.",
+                lambda size: subsequent_mask(size)[0].float(),
+            ),
+            Mistake(
                 "no_batch_axis",
                 "The pattern is right, but the axis that stands for the batch is missing.",
                 lambda size: subsequent_mask(size)[0],
@@ -235,6 +284,21 @@ EXERCISES = [
                 lambda size, window: _square(size).triu(1 - window),
             ),
             Mistake(
+                "shifted_back",
+                "Your window ends just before the position, which should see itself too.",
+                lambda size, window: _window(size, window + 1).tril(-1),
+            ),
+            Mistake(
+                "no_diagonal",
+                "No position sees itself. Is a distance of 0 allowed?",
+                lambda size, window: _window(size, window).tril(-1),
+            ),
+            Mistake(
+                "no_batch_axis",
+                "The pattern is right, but the axis that stands for the batch is missing.",
+                lambda size, window: _window(size, window)[0],
+            ),
+            Mistake(
                 "wrong_direction",
                 "The window lies after each position. Rows are queries, and columns keys.",
                 lambda size, window: _window(size, window).mT,
@@ -250,6 +314,16 @@ EXERCISES = [
                 "either_is_enough",
                 "A key is now visible if either mask allows it. It needs the consent of both.",
                 lambda ids: (ids != 0)[:, None] | subsequent_mask(ids.size(1)),
+            ),
+            Mistake(
+                "batch_meets_queries",
+                "Your batch axis lines up with the queries, which works only for one sentence.",
+                lambda ids: (ids != 0) & subsequent_mask(ids.size(1)),
+            ),
+            Mistake(
+                "inverted_mask",
+                "True should mark the real tokens, as it did. The bug is in the shape.",
+                lambda ids: (ids == 0)[..., None] & subsequent_mask(ids.size(1)),
             ),
             Mistake(
                 "queries_masked_too",

@@ -78,6 +78,28 @@ CROSS_ATTENTION = Exercise(
             _causal_cross_attention,
         ),
         Mistake(
+            "returned_both",
+            "That is the output together with the weights. Return the output only.",
+            lambda x, memory, w_q, w_k, w_v: attention(x @ w_q, memory @ w_k, memory @ w_v),
+        ),
+        Mistake(
+            "returned_weights",
+            "Those are the weights. The output is the sum of the values that they weigh.",
+            lambda x, memory, w_q, w_k, w_v: attention(x @ w_q, memory @ w_k, memory @ w_v)[1],
+        ),
+        Mistake(
+            "no_projections",
+            "The sides are right, but the three matrices are not used.",
+            lambda x, memory, w_q, w_k, w_v: attention(x, memory, memory)[0],
+        ),
+        Mistake(
+            "scaled_by_d_model",
+            "Your scale comes from the width of x. How wide are the vectors that make a score?",
+            lambda x, memory, w_q, w_k, w_v: _attend(
+                x, memory, w_q * math.sqrt(w_q.size(1) / w_q.size(0)), w_k, w_v
+            ),
+        ),
+        Mistake(
             "no_scaling",
             "The sides are right, but the scores are not scaled as in chapter 02.",
             lambda x, memory, w_q, w_k, w_v: _attend(
@@ -125,6 +147,11 @@ SHIFT_TARGETS = Exercise(
             "wrapped_round",
             "Your last label is <bos>, which never comes next. Both results need to be shorter.",
             lambda target: (target, target.roll(-1, dims=1)),
+        ),
+        Mistake(
+            "start_not_taught",
+            "Your inputs have lost <bos>, so nothing teaches the first token.",
+            lambda target: (target[:, 1:-1], target[:, 2:]),
         ),
         Mistake(
             "end_not_taught",
@@ -191,6 +218,35 @@ TARGET_LOG_PROBABILITY = Exercise(
             lambda logits, labels: (logits.log_softmax(-1).amax(-1) * (labels != 0)).sum(-1),
         ),
         Mistake(
+            "probability",
+            "That is the probability itself. Return its logarithm.",
+            lambda logits, labels: _log_probability(logits, labels).exp(),
+        ),
+        Mistake(
+            "not_summed",
+            "You have one number for each token. A row needs one for its whole target.",
+            lambda logits, labels: _picked(logits.log_softmax(-1), labels) * (labels != 0),
+        ),
+        Mistake(
+            "averaged_over_length",
+            "You divide by the length. The logarithm of a product is a plain sum.",
+            lambda logits, labels: _log_probability(logits, labels) / labels.size(1),
+        ),
+        Mistake(
+            "logarithms_multiplied",
+            "You multiply the logarithms. It is the probabilities that multiply.",
+            lambda logits, labels: (
+                _picked(logits.log_softmax(-1), labels).masked_fill(labels == 0, 1).prod(-1)
+            ),
+        ),
+        Mistake(
+            "padding_impossible",
+            "Your padding has probability 0, which makes its whole row impossible.",
+            lambda logits, labels: (
+                (_picked(logits.softmax(-1), labels) * (labels != 0)).log().sum(-1)
+            ),
+        ),
+        Mistake(
             "summed_over_batch",
             "You return one number for the whole batch. Each row needs its own.",
             lambda logits, labels: _log_probability(logits, labels).sum(),
@@ -200,12 +256,16 @@ TARGET_LOG_PROBABILITY = Exercise(
 
 
 def _decoder_of(answer: list[int]) -> Callable[[list[int]], Tensor]:
-    """A stand-in for a decoder, which writes `answer` if it is shown all that it has written."""
+    """A stand-in for a decoder, which writes `answer` if it is shown all that it has written.
+
+    Otherwise it writes 8 or 9, so that different ways of going astray can be told apart.
+    """
     right = [BOS, *answer, EOS]
 
     def decode(target: list[int]) -> Tensor:
+        astray = 9 if len(target) == 1 else 8
         chosen = [
-            right[end] if target[:end] == right[: min(end, len(right) - 1)] else 9
+            right[end] if target[:end] == right[: min(end, len(right) - 1)] else astray
             for end in range(1, len(target) + 1)
         ]
         return torch.eye(10)[chosen]
@@ -224,15 +284,21 @@ def _greedy(
     eos_id: int,
     max_len: int,
     *,
-    shown: slice = slice(None),
+    shown: Callable[[list[int]], list[int]] = lambda target: target,
     row: int = -1,
 ) -> list[int]:
     target = [bos_id]
     for _ in range(max_len):
-        if (token := int(decode(target[shown])[row].argmax())) == eos_id:
+        if (token := int(decode(shown(target))[row].argmax())) == eos_id:
             break
         target.append(token)
     return target[1:]
+
+
+def _greedy_with_eos(
+    decode: Callable[[list[int]], Tensor], bos_id: int, eos_id: int, max_len: int
+) -> list[int]:
+    return [*_greedy(decode, bos_id, eos_id, max_len), eos_id][:max_len]
 
 
 GREEDY_BUG = Exercise(
@@ -251,12 +317,27 @@ GREEDY_BUG = Exercise(
             lambda decode, bos_id, *rest: [bos_id, *_greedy(decode, bos_id, *rest)],
         ),
         Mistake(
+            "bos_forgotten",
+            "The decoder sees what it has written, but not the token that came first in training.",
+            partial(_greedy, shown=lambda target: target[1:] or target),
+        ),
+        Mistake(
+            "empty_start",
+            "At the first step the decoder gets no token. What does every target start with?",
+            partial(_greedy, shown=lambda target: target[1:]),
+        ),
+        Mistake(
+            "kept_eos",
+            "The tokens are right, but <eos> is still behind them.",
+            _greedy_with_eos,
+        ),
+        Mistake(
             "never_stops",
             "Your loop writes on after <eos>.",
             lambda decode, bos_id, eos_id, max_len: _greedy(decode, bos_id, -1, max_len),
         ),
     ),
-    planted=partial(_greedy, shown=slice(-1, None)),
+    planted=partial(_greedy, shown=lambda target: target[-1:]),
 )
 
 EXERCISES = [CROSS_ATTENTION, SHIFT_TARGETS, TARGET_LOG_PROBABILITY, GREEDY_BUG]

@@ -46,14 +46,16 @@ def _score_cases() -> Iterator[tuple[list[float], int]]:
         yield [round(random.random() + epoch / 30, 1) for epoch in range(14)], patience
 
 
-def _stopping(reset: bool = True, slack: int = 0, ties: bool = False) -> Callable[..., int]:
+def _stopping(
+    reset: bool = True, slack: int = 0, ties: bool = False, forgetful: bool = False
+) -> Callable[..., int]:
     def epochs_run(scores: list[float], patience: int) -> int:
         best, waited = -math.inf, 0
         for epoch, score in enumerate(scores, 1):
             if score > best or (ties and score == best):
                 best, waited = score, 0 if reset else waited
             else:
-                waited += 1
+                best, waited = score if forgetful else best, waited + 1
             if waited == patience + slack:
                 return epoch
         return len(scores)
@@ -88,6 +90,36 @@ EXERCISES = [
                 _decaying(lambda *steps: 2 * warmup_cosine(*steps)),
             ),
             Mistake(
+                "quarter_cosine",
+                "You follow a quarter of a cosine, which ends steeply. Half of one ends flat.",
+                _decaying(
+                    lambda step, total, warmup: math.cos(
+                        math.pi / 2 * (step - warmup) / (total - warmup)
+                    )
+                ),
+            ),
+            Mistake(
+                "no_pi",
+                "Your rate falls too little. math.cos takes radians: what angle is half a turn?",
+                _decaying(
+                    lambda step, total, warmup: _cosine(
+                        (step - warmup) / (total - warmup) / math.pi
+                    )
+                ),
+            ),
+            Mistake(
+                "linear_decay",
+                "After the warm-up your rate falls in a straight line, and not along a cosine.",
+                _decaying(lambda step, total, warmup: (total - step) / (total - warmup)),
+            ),
+            Mistake(
+                "counted_from_zero",
+                "Your warm-up is one step behind: step 1 should already have a rate above 0.",
+                lambda step, total, warmup: (
+                    warmup_cosine(step, total, warmup) - (step <= warmup) / warmup
+                ),
+            ),
+            Mistake(
                 "no_warm_up",
                 "The first steps do not rise from near zero.",
                 lambda step, total, warmup: warmup_cosine(max(step, warmup), total, warmup),
@@ -110,6 +142,16 @@ EXERCISES = [
                 lambda *case: _confusion(*case).clamp(max=1),
             ),
             Mistake(
+                "repeats_counted_once_in_floats",
+                "Two things are wrong. A repeated place is counted only once, and not in integers.",
+                lambda *case: _confusion(*case).clamp(max=1).float(),
+            ),
+            Mistake(
+                "transposed_in_floats",
+                "Two things are wrong. Rows should be the true classes, and the counts integers.",
+                lambda truth, predicted, classes: _confusion(predicted, truth, classes).float(),
+            ),
+            Mistake(
                 "not_integers",
                 "The counts are right, but they are floating-point numbers. Look at the dtype.",
                 lambda *case: _confusion(*case).float(),
@@ -125,6 +167,11 @@ EXERCISES = [
                 "one_epoch_late",
                 "The count now starts afresh, but training goes on for one epoch too many.",
                 _stopping(slack=1),
+            ),
+            Mistake(
+                "compared_with_previous",
+                "You compare each score with the one before it, and not with the best so far.",
+                _stopping(forgetful=True),
             ),
             Mistake(
                 "ties_count_as_better",

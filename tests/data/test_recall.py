@@ -30,7 +30,9 @@ def test_the_seed_alone_decides():
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("wrong", [{"facts": 0}, {"facts": 33}, {"distance": -1}, {"size": 0}])
+@pytest.mark.parametrize(
+    "wrong", [{"facts": 0}, {"facts": 33}, {"distance": -1}, {"size": 0}, {"distance": 1e2}]
+)
 def test_impossible_settings_are_refused(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
         recall_task(**{"size": 5} | wrong)

@@ -23,6 +23,9 @@ def recall_task(
     one token each, such as 红猫 (red cat). Then come `distance` fillers. Column i of the answers
     holds the colour of animal i, from 0 to 7. `RECALL_VOCAB` decodes the ids.
     """
+    for name, count in {"size": size, "facts": facts, "distance": distance}.items():
+        if not hasattr(count, "__index__"):
+            raise ValueError(f"{name} must be a whole number; got {count!r}.")
     if not 1 <= facts <= len(ANIMALS):
         raise ValueError(f"facts must be from 1 to {len(ANIMALS)}, one per animal; got {facts}.")
     if size < 1 or distance < 0:

@@ -1,6 +1,6 @@
 """Exercises of chapter 00."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -12,10 +12,48 @@ def _score_cases() -> Iterator[tuple[Tensor]]:
     for shape in [(3,), (2, 2), (2, 3), (2, 3, 4)]:
         yield (numbers(*shape),)
     yield (numbers(2, 3) + torch.tensor([[1000.0], [0.0]]),)
+    yield (numbers(3) + torch.tensor([1000.0, 1000.0, 0.0]),)
 
 
 def _normalise(x: Tensor) -> Tensor:
     return x / x.sum(-1, keepdim=True)
+
+
+def _largest(scores: Tensor) -> Tensor:
+    return scores.amax(-1, keepdim=True)
+
+
+def _softmax_with(
+    shift: Callable[[Tensor], Tensor | int], normalise: Callable[[Tensor], Tensor] = _normalise
+) -> Callable[[Tensor], Tensor]:
+    return lambda scores: normalise((scores - shift(scores)).exp())
+
+
+# A wrong sum can come with or without a remedy for overflow, and is the first thing to mend.
+SHIFTS: tuple[Callable[[Tensor], Tensor | int], ...] = (
+    lambda scores: 0,
+    _largest,
+    torch.max,
+    lambda scores: scores.amax(-1),
+)
+WRONG_SUMS: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
+    "one_sum_for_all": (
+        "The whole tensor sums to 1. Each row should, on its own.",
+        lambda x: x / x.sum(),
+    ),
+    "first_axis": (
+        "Your results sum to 1 along the first axis, not along the last.",
+        lambda x: x / x.sum(0, keepdim=True),
+    ),
+    "second_axis": (
+        "Axis 1 is the last only in a matrix. Count the axes from the end.",
+        lambda x: x / x.sum(1, keepdim=True),
+    ),
+    "no_keepdim": (
+        "The sums have lost an axis, so they line up with the columns. Look up keepdim.",
+        lambda x: x / x.sum(-1),
+    ),
+}
 
 
 def _sentence_cases() -> Iterator[tuple[Tensor, Tensor]]:
@@ -38,27 +76,38 @@ EXERCISES = [
                 "overflow",
                 "It is right for small scores, but exp(1000) is infinite. "
                 "What can be done to a row's scores without changing their softmax?",
-                lambda scores: _normalise(scores.exp()),
+                _softmax_with(lambda scores: 0),
             ),
             Mistake(
                 "one_maximum_for_all",
                 "One maximum for the whole tensor leaves a low row with nothing but zeros.",
-                lambda scores: _normalise((scores - scores.max()).exp()),
+                _softmax_with(torch.max),
             ),
             Mistake(
-                "one_sum_for_all",
-                "The whole tensor sums to 1. Each row should, on its own.",
-                lambda scores: scores.exp() / scores.exp().sum(),
+                "maximum_no_keepdim",
+                "The maxima have lost an axis, so they line up with the columns. Look up keepdim.",
+                _softmax_with(lambda scores: scores.amax(-1)),
+            ),
+            Mistake(
+                "shifted_too_little",
+                "Subtracting is the right idea, but a score far above the others still overflows. "
+                "Which number leaves no score above 0?",
+                _softmax_with(lambda scores: scores.mean(-1, keepdim=True)),
+            ),
+            Mistake(
+                "divided_by_maximum",
+                "Dividing the scores changes their differences, and so their softmax.",
+                lambda scores: (scores / _largest(scores)).softmax(-1),
+            ),
+            *(
+                Mistake(code, advice, _softmax_with(shift, normalise))
+                for code, (advice, normalise) in WRONG_SUMS.items()
+                for shift in SHIFTS
             ),
             Mistake(
                 "first_axis",
-                "Your results sum to 1 along the first axis, not along the last.",
+                WRONG_SUMS["first_axis"][0],
                 lambda scores: scores.softmax(0),
-            ),
-            Mistake(
-                "no_keepdim",
-                "The sums have lost an axis, so they line up with the columns. Look up keepdim.",
-                lambda scores: scores.exp() / scores.exp().sum(-1),
             ),
             Mistake(
                 "no_exp",
@@ -86,6 +135,16 @@ EXERCISES = [
                 "sum_not_mean",
                 "Your vector grows with the length of the sentence, which an average does not.",
                 lambda table, ids: table[ids].sum(1),
+            ),
+            Mistake(
+                "not_averaged",
+                "You have each token's vector. A sentence needs one vector for all its tokens.",
+                lambda table, ids: table[ids],
+            ),
+            Mistake(
+                "mean_of_everything",
+                "A mean without an axis averages every number into one. Name the axis.",
+                lambda table, ids: table[ids].mean(),
             ),
         ),
     ),

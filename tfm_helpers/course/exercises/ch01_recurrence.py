@@ -45,6 +45,13 @@ def _loop_with(carry: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tenso
     return all_states
 
 
+def _hands_on_the_sum(x: Tensor, w_x: Tensor, w_h: Tensor) -> Tensor:
+    sums = [torch.zeros(len(w_h))]
+    for token in x:
+        sums.append(token @ w_x + sums[-1] @ w_h)
+    return torch.stack(sums[1:]).tanh()
+
+
 _all_states = _loop_with(lambda old, new: new)
 
 EXERCISES = [
@@ -98,6 +105,21 @@ EXERCISES = [
                 "w_h is transposed. It is square, so no shape error warned you.",
                 lambda x, state, w_x, w_h, bias: torch.tanh(x @ w_x + state @ w_h.T + bias),
             ),
+            Mistake(
+                "both_transposed",
+                "Both matrices are transposed. Compare their shapes with those in the exercise.",
+                lambda x, state, w_x, w_h, bias: torch.tanh(x @ w_x.T + state @ w_h.T + bias),
+            ),
+            Mistake(
+                "elementwise_product",
+                "* multiplies number by number. The formula asks for matrix products.",
+                lambda x, state, w_x, w_h, bias: torch.tanh(x * w_x + state * w_h + bias),
+            ),
+            Mistake(
+                "matrix_first",
+                "The matrices stand on the wrong side. Here each sentence is a row, not a column.",
+                lambda x, state, w_x, w_h, bias: torch.tanh(w_x @ x + w_h @ state + bias),
+            ),
         ),
     ),
     Exercise(
@@ -121,6 +143,23 @@ EXERCISES = [
                 lambda share, distance: _logit(1 - (1 - share) / distance),
             ),
             Mistake(
+                "share_divided",
+                "Your gate is share / distance, but the gates multiply. If you meant a root, "
+                "note that ** is done before /.",
+                lambda share, distance: _logit(share / distance),
+            ),
+            Mistake(
+                "power_not_root",
+                "Your gate is smaller than the share, yet it must leave that share after acting "
+                "many times. Which of the two is a power of the other?",
+                lambda share, distance: _logit(share**distance),
+            ),
+            Mistake(
+                "logarithm_of_gate",
+                "That is the logarithm of the gate. It would undo exp, but not the sigmoid.",
+                lambda share, distance: math.log(share) / distance,
+            ),
+            Mistake(
                 "gate_reversed",
                 "The sign is wrong. Despite its name, a forget gate near 1 keeps the memory.",
                 lambda share, distance: -_logit(share ** (1 / distance)),
@@ -142,6 +181,11 @@ EXERCISES = [
                 "states_added",
                 "The state now moves, but it piles up. The new state replaces the old one.",
                 _loop_with(lambda old, new: old + new),
+            ),
+            Mistake(
+                "state_not_squashed",
+                "The state now moves, but what you hand on is the sum from before the tanh.",
+                _hands_on_the_sum,
             ),
             Mistake(
                 "last_state_only",

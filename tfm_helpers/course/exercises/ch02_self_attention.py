@@ -56,10 +56,13 @@ def _scaled_by_d_v(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, T
 
 
 def _two_axes_only(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-    weights = (query @ key.permute(*reversed(range(key.dim()))) / math.sqrt(key.size(-1))).softmax(
-        -1
-    )
+    scores = query @ key.permute(*reversed(range(key.dim())))  # as .T, without its warning
+    weights = (scores / math.sqrt(key.size(-1))).softmax(-1)
     return weights @ value, weights
+
+
+def _scaled_by_axis_1(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+    return attention(query * math.sqrt(query.size(-1) / query.size(1)), key, value)
 
 
 def _look_up_cases() -> Iterator[tuple[Tensor, ...]]:
@@ -84,6 +87,10 @@ def _pooling_cases() -> Iterator[tuple[Tensor, ...]]:
 
 def _pool(x: Tensor, query: Tensor) -> Tensor:
     return attention(query[None], x, x)[0][:, 0]
+
+
+def _pooling_weights(x: Tensor, query: Tensor) -> Tensor:
+    return (x @ query / math.sqrt(len(query))).softmax(-1)
 
 
 def _self_attention_cases() -> Iterator[tuple[Tensor, ...]]:
@@ -123,6 +130,21 @@ EXERCISES = [
                 lambda query, keys, values: (keys @ query).softmax(0) @ values / len(keys),
             ),
             Mistake(
+                "returned_weights",
+                "Those are the weights, and they are right. Now use them on the values.",
+                lambda query, keys, values: (keys @ query).softmax(0),
+            ),
+            Mistake(
+                "not_summed",
+                "Each value is multiplied by its weight, but they are not yet added up.",
+                lambda query, keys, values: (keys @ query).softmax(0)[:, None] * values,
+            ),
+            Mistake(
+                "weights_on_columns",
+                "* lines the weights up with the columns of the values. Each belongs to a row.",
+                lambda query, keys, values: (keys @ query).softmax(0) * values,
+            ),
+            Mistake(
                 "scaled_early",
                 "You are ahead of the lesson: this first look-up does not scale its scores yet.",
                 lambda query, keys, values: attention(query[None], keys, values)[0][0],
@@ -142,6 +164,35 @@ EXERCISES = [
                 "scaled_by_d_v",
                 "Your scale comes from the width of the values. Which vectors make the scores?",
                 _scaled_by_d_v,
+            ),
+            Mistake(
+                "scaled_by_axis_1",
+                "It works for one sentence, but in a batch axis 1 is not d_k. Count from the end.",
+                _scaled_by_axis_1,
+            ),
+            Mistake(
+                "scale_fixed",
+                "Your scale is the lesson's √3 whatever the input. Read d_k off a tensor.",
+                _attention_with(lambda scores, d_k: (scores / math.sqrt(3)).softmax(-1)),
+            ),
+            Mistake(
+                "softmax_over_axis_0",
+                "Your weights sum to 1 along the first axis. Which axis lists the keys?",
+                _attention_with(lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(0)),
+            ),
+            Mistake(
+                "softmax_over_axis_1",
+                "It works for one sentence, but in a batch axis 1 does not list the keys. "
+                "Count from the end.",
+                _attention_with(lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(1)),
+            ),
+            Mistake(
+                "returned_scores",
+                "The output is right, but beside it you return the scores from before the softmax.",
+                lambda query, key, value: (
+                    attention(query, key, value)[0],
+                    query @ key.mT / math.sqrt(key.size(-1)),
+                ),
             ),
             Mistake(
                 "swapped_results",
@@ -188,6 +239,27 @@ EXERCISES = [
                 "The numbers are right, but an axis of size 1 is left over from the single query.",
                 lambda x, query: _pool(x, query)[:, None],
             ),
+            Mistake(
+                "squeezed_batch",
+                "squeeze() also removes the batch when it holds one sentence. Name the axis.",
+                lambda x, query: _pool(x, query).squeeze(),
+            ),
+            Mistake(
+                "weights_across_sentences",
+                "Every sentence's weights meet every sentence's tokens, because @ takes "
+                "(batch, length) for one matrix. The weights need a third axis.",
+                lambda x, query: _pooling_weights(x, query) @ x,
+            ),
+            Mistake(
+                "mean_of_weighted",
+                "The weights already sum to 1, so taking a mean divides a second time.",
+                lambda x, query: _pool(x, query) / x.size(1),
+            ),
+            Mistake(
+                "plain_sum",
+                "Every weight is 1. Does your softmax run over an axis of size 1?",
+                lambda x, query: x.sum(1),
+            ),
         ),
     ),
     Exercise(
@@ -199,6 +271,12 @@ EXERCISES = [
                 "weights_transposed",
                 "The weights now sum to 1 down each column. Each query needs a row that does.",
                 lambda x, w_q, w_k, w_v: attention(x @ w_k, x @ w_q, x)[1].T @ x @ w_v,
+            ),
+            Mistake(
+                "softmax_axis_changed",
+                "Each query's weights now sum to 1, but they stand in a column, and the product "
+                "with the values reads rows. Look at the line before the softmax.",
+                lambda x, w_q, w_k, w_v: attention(x @ w_q, x @ w_k, x)[1].T @ x @ w_v,
             ),
         ),
         planted=lambda x, w_q, w_k, w_v: attention(x @ w_k, x @ w_q, x @ w_v)[0],

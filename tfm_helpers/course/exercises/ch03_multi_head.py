@@ -101,6 +101,27 @@ EXERCISES = [
                 lambda weights: weights.amax(-1).mean((1, 2)),
             ),
             Mistake(
+                "axes_renumbered",
+                "The wrong axis is left. After a mean removes one axis, the later ones move up.",
+                lambda weights: weights.amax(-1).mean(0).mean(0),
+            ),
+            Mistake(
+                "mean_of_everything",
+                "A mean without an axis gives one number for all heads. Keep the heads' axis.",
+                lambda weights: weights.amax(-1).mean(),
+            ),
+            Mistake(
+                "mean_before_largest",
+                "You average the queries first, which blurs a head whose queries each pick "
+                "another token. Look at the order of the two steps.",
+                lambda weights: weights.mean((0, 2)).amax(-1),
+            ),
+            Mistake(
+                "place_of_largest",
+                "You average where the largest weight stands, not how large it is.",
+                lambda weights: weights.argmax(-1).float().mean((0, 2)),
+            ),
+            Mistake(
                 "mean_weight",
                 "The mean weight is 1 / keys in every head, because each row sums to 1.",
                 lambda weights: weights.mean((0, 2, 3)),

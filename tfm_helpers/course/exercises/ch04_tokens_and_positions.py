@@ -21,6 +21,7 @@ def _merge_cases() -> Iterator[tuple[list[str], Pair]]:
     yield list("球篮"), ("篮", "球")
     yield list("哈哈哈"), ("哈", "哈")
     yield ["篮", "球场", "篮球", "场"], ("篮球", "场")
+    yield ["打篮", "球"], ("篮", "球")
     yield [], ("篮", "球")
     for _ in range(5):
         yield random.choices("ab", k=9), (random.choice("ab"), random.choice("ab"))
@@ -45,6 +46,15 @@ def _merge(
             merged.append(tokens[i])
             i += 1
     return merged
+
+
+def _past_the_end(lazily: bool) -> Callable[[list[str], Pair], list[str]]:
+    """Reads the token after the last: always or, if `lazily`, when the last could start a pair."""
+
+    def same(two: list[str], pair: Pair) -> bool:
+        return (not lazily or two[0] == pair[0]) and (two[0], two[1]) == pair
+
+    return lambda tokens, pair: _merge(tokens, pair, same=same)
 
 
 def _table_cases() -> Iterator[tuple[int, int]]:
@@ -209,6 +219,10 @@ def _grid_with(join: Callable[[Tensor, Tensor], Tensor], parts: int = 2) -> Call
     return grid
 
 
+def _half(x: Tensor, which: int) -> Tensor:
+    return x.chunk(2, dim=-1)[which]
+
+
 def _turn_cases() -> Iterator[tuple[Tensor, Tensor]]:
     for length, d_k in [(1, 2), (3, 2), (2, 4), (5, 8)]:
         yield numbers(length, d_k), numbers(length, d_k // 2)
@@ -249,6 +263,33 @@ EXERCISES = [
                 "last_token_lost",
                 "The last token is lost unless it is part of a merge. Where does your loop end?",
                 lambda tokens, pair: _merge(tokens, pair, spare=1),
+            ),
+            Mistake(
+                "index_not_skipped",
+                "The second token of a merged pair is read again, and the last token can be lost. "
+                "Note that i += 1 skips nothing in a for loop.",
+                lambda tokens, pair: _merge(tokens, pair, jump=1, spare=1),
+            ),
+            Mistake(
+                "last_token_twice",
+                "The last token is added even when it was part of a merge.",
+                lambda tokens, pair: _merge(tokens, pair, spare=1) + tokens[-1:],
+            ),
+            *(
+                Mistake(
+                    "past_the_end",
+                    "The last token has no right-hand neighbour, but you ask for it.",
+                    _past_the_end(lazily),
+                )
+                for lazily in (True, False)
+            ),
+            Mistake(
+                "replaced_in_text",
+                "You also merge tokens that merely end and begin like the pair. "
+                "Compare whole tokens.",
+                lambda tokens, pair: (
+                    " ".join(tokens).replace(" ".join(pair), "".join(pair)).split()
+                ),
             ),
             Mistake(
                 "either_order",
@@ -300,6 +341,22 @@ EXERCISES = [
                     rows, columns, d_model
                 ),
             ),
+            *(
+                Mistake(
+                    "cut_from_wide_table",
+                    "Half of a wide table has other speeds than a table of half the width.",
+                    _grid_with(join, parts=1),
+                )
+                for join in (
+                    lambda down, across: torch.cat([_half(down, 0), _half(across, 0)], dim=-1),
+                    lambda down, across: torch.cat([_half(down, 0), _half(across, 1)], dim=-1),
+                )
+            ),
+            Mistake(
+                "axes_swapped",
+                "The vectors are right, but the grid is transposed. The rows' axis comes first.",
+                _grid_with(lambda down, across: torch.cat([down, across], dim=-1).transpose(0, 1)),
+            ),
             Mistake(
                 "too_wide",
                 "The result is twice as wide as it should be. The two tables share d_model.",
@@ -321,6 +378,11 @@ EXERCISES = [
                 "turned_backwards",
                 "The sizes are now kept, but the pairs turn the other way. The signs were right.",
                 lambda x, angle: _turn(x, -angle),
+            ),
+            Mistake(
+                "pairs_torn_apart",
+                "The numbers are now right, but the two of a pair must stay side by side.",
+                lambda x, angle: _turn(x, angle).unflatten(1, (-1, 2)).mT.flatten(1),
             ),
         ),
         planted=_turn_over_itself,

@@ -8,9 +8,9 @@ from ..canvas import Canvas
 def draw() -> Axes:
     canvas = Canvas(9.4, 2.9)
     x = canvas.box(0.6, 1.45, "x\n(length, 512)", "grey", 1.1, 0.6)
-    project = canvas.box(2.25, 1.45, "W_q, W_k, W_v\n(length, 512) each", "blue", 1.55, 0.6)
+    project = canvas.box(2.25, 1.45, "project to Q, K, V\n(length, 512) each", "blue", 1.55, 0.6)
     join = canvas.box(6.85, 1.45, "join\n(length, 512)", "grey", 1.2, 0.6)
-    mix = canvas.box(8.6, 1.45, "W_o\n(length, 512)", "blue", 1.3, 0.6)
+    mix = canvas.box(8.6, 1.45, "project by W_o\n(length, 512)", "blue", 1.3, 0.6)
     canvas.arrow(x.right, project.left)
     canvas.arrow(join.right, mix.left)
     for y, head in ((2.5, 0), (1.75, 1), (0.4, 7)):

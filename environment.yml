@@ -15,6 +15,7 @@ dependencies:
   - matplotlib-base>=3.8
   - seaborn-base>=0.13
   - scikit-learn>=1.4
+  - scipy>=1.11
   - platformdirs>=4
   - unearth>=0.18
   - jieba>=0.42

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 import tfm_helpers as tfm
-from tfm_helpers.inference.generation import generate
-from tfm_helpers.inference.memory import peak_memory
-from tfm_helpers.inference.quantisation import has_int8_kernel, quantise_int8
-from tfm_helpers.inference.timing import median_seconds
+from tfm_helpers import generate, median_seconds, peak_memory, quantise_int8
+from tfm_helpers.inference.quantisation import has_int8_kernel
+
+from .table import table, target
 
 Row = tuple[str, str, str, str]  # what was measured, the figures, the result, the target
 
@@ -23,8 +23,7 @@ def run(device: torch.device) -> list[str]:
     rows = [*_int8(train_set, held_out_set, len(vocab), device), _cache(len(vocab), device)]
     if device.type == "cuda":  # on a CPU without bf16 these steps would take many minutes
         rows += _mixed_precision(len(vocab), device)
-    header = [("Measured", "Figures", "Result", "Target"), ("---",) * 4]
-    return [f"| {' | '.join(row)} |" for row in [*header, *rows]]
+    return table(("Measured", "Figures", "Result", "Target"), rows)
 
 
 def _int8(
@@ -39,13 +38,13 @@ def _int8(
     inputs = [ids for ids, _ in batches]
     titles = [tfm.pad([ids]) for ids, _ in held_out.items[:50]]
     rows = []
-    for name, work, target in [
+    for name, work, least in [
         (f"{len(held_out)} titles in batches of 32", inputs, 2),
         (f"{len(titles)} titles one at a time", titles, None),
     ]:
         seconds = median_seconds({kind: partial(_answer, m, work) for kind, m in models.items()}, 5)
         kernel = "" if has_int8_kernel() else ", without an int8 kernel"
-        rows.append(_speed_row(f"int8 on the CPU{kernel}, {name}", seconds, target))
+        rows.append(_speed_row(f"int8 on the CPU{kernel}, {name}", seconds, least))
     fp32, int8 = (
         100 * tfm.evaluate(m, tfm.classification_accuracy, batches) for m in models.values()
     )
@@ -53,7 +52,7 @@ def _int8(
         f"int8 accuracy on {len(held_out)} held-out titles, after two epochs",
         f"fp32 {fp32:.1f}%, int8 {int8:.1f}%",
         f"{round(fp32 - int8, 1) + 0:.1f} points lost",
-        f"at most 0.5: {_met(fp32 - int8 <= 0.5)}",
+        target("at most 0.5", fp32 - int8 <= 0.5),
     )
     return [*rows, accuracy]
 
@@ -88,12 +87,8 @@ def _mixed_precision(vocab_size: int, device: torch.device, size: int = 128) -> 
     return [_speed_row(name, median_seconds(calls), None), memory]
 
 
-def _speed_row(name: str, seconds: dict[str, float], target: int | None) -> Row:
+def _speed_row(name: str, seconds: dict[str, float], least: int | None) -> Row:
     before, after = seconds.values()
     figures = ", ".join(f"{kind} {1000 * time:.0f} ms" for kind, time in seconds.items())
-    aim = "none" if target is None else f"at least {target}×: {_met(before / after >= target)}"
+    aim = "none" if least is None else target(f"at least {least}×", before / after >= least)
     return name, figures, f"{before / after:.1f}× as fast", aim
-
-
-def _met(met: bool) -> str:
-    return "met" if met else "missed"

@@ -30,12 +30,15 @@ from .layers.encoder import Encoder, EncoderLayer
 from .layers.feed_forward import FeedForward
 from .layers.masks import masked_mean, padding_mask, subsequent_mask
 from .layers.multi_head import MultiHeadAttention, join_heads, split_heads
+from .layers.ngrams import common_ngrams
 from .layers.positions import LearnedPositions, PositionalEncoding, rope, sinusoids
 from .models.classifier import TransformerClassifier
 from .models.encoder_decoder import EncoderDecoder
+from .models.fast_classifier import FastClassifier
 from .models.language_model import LanguageModel
 from .models.lstm import LSTMClassifier
 from .progress_bars import progress
+from .training.adversarial import adversarial_loss
 from .training.baseline import NgramBaseline
 from .training.devices import pick_device
 from .training.diagnosis import Finding, Report, diagnose, diagnose_data, diagnose_history
@@ -47,6 +50,7 @@ from .training.objectives import classification_accuracy, classification_loss, e
 from .training.recipe import train_classifier
 from .training.schedule import warmup_cosine
 from .training.sequences import count_target_tokens, teacher_forcing_loss
+from .training.sweeps import mean_interval, sweep
 from .training.text_classifier import TextClassifier
 
 __all__ = [
@@ -56,6 +60,7 @@ __all__ = [
     "Encoder",
     "EncoderDecoder",
     "EncoderLayer",
+    "FastClassifier",
     "FeedForward",
     "Feedback",
     "Finding",
@@ -76,12 +81,14 @@ __all__ = [
     "TokenEmbedding",
     "TransformerClassifier",
     "Vocabulary",
+    "adversarial_loss",
     "attention",
     "augment",
     "check",
     "class_report",
     "classification_accuracy",
     "classification_loss",
+    "common_ngrams",
     "count_target_tokens",
     "date_pairs",
     "diagnose",
@@ -98,6 +105,7 @@ __all__ = [
     "load_reviews",
     "make_batches",
     "masked_mean",
+    "mean_interval",
     "median_seconds",
     "mystery",
     "pad",
@@ -118,6 +126,7 @@ __all__ = [
     "split_heads",
     "stratified_split",
     "subsequent_mask",
+    "sweep",
     "teacher_forcing_loss",
     "train_classifier",
     "troubleshooting_table",

@@ -8,7 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from tfm_helpers import EncoderDecoder, LanguageModel, LSTMClassifier, TransformerClassifier
+from tfm_helpers import (
+    EncoderDecoder,
+    FastClassifier,
+    LanguageModel,
+    LSTMClassifier,
+    TransformerClassifier,
+)
 
 SIZE = {"d_model": 16, "nhead": 4, "num_layers": 2, "dim_ff": 24, "embedding_std": 0.25}
 TRANSFORMERS = {
@@ -20,7 +26,19 @@ TRANSFORMERS = {
     }.items()
     for positions, norm_first in {"sinusoidal": True, "learned": False, "rope": True}.items()
 }
+
+
+def fast_classifier(dropout=0.1):
+    """Its layers start at zero, where no mistake in them would show."""
+    ngrams = torch.tensor([[3, 9, 0], [7, 8, 6]])
+    model = FastClassifier(11, 16, 4, 2, 24, 4, dropout, ngrams=ngrams, token_dropout=dropout)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.25)
+    return model
+
+
 MODELS = TRANSFORMERS | {
+    "fast": fast_classifier,
     "lstm-mean": partial(LSTMClassifier, 11, 8, 2),
     "lstm-last": partial(LSTMClassifier, 11, 8, pooling="last"),
 }
@@ -77,7 +95,7 @@ def test_a_batch_with_no_tokens_gives_logits_of_the_right_shape(build, shape):
     assert logits.shape in [(shape[0], 4), (*shape, 11)] and logits.isfinite().all()
 
 
-@pytest.mark.parametrize("build", TRANSFORMERS.values(), ids=TRANSFORMERS)
+@pytest.mark.parametrize("build", [*TRANSFORMERS.values(), fast_classifier])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("autocast", [False, True])
 def test_half_precision_stays_close_and_finite(build, dtype, autocast):

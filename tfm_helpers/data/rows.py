@@ -1,6 +1,7 @@
 """Lists of texts and of (text, label) pairs, as users hand them to a classifier."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 Rows = list[tuple[str, str]]
 
@@ -16,10 +17,15 @@ def check_texts(texts: Iterable[str]) -> list[str]:
 
 
 def check_rows(
-    rows: Iterable[tuple[str, str]], name: str, min_classes: int = 1
-) -> list[tuple[str, str]]:
+    rows: Iterable[tuple[str, str]], name: str, min_classes: int = 1, max_rows: int | None = None
+) -> Rows:
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
         raise ValueError(f"{name} must be a list of (text, label) pairs; got {rows!r:.60}.")
+    if max_rows is not None and len(rows := list(islice(rows, max_rows + 1))) > max_rows:
+        raise ValueError(
+            f"{name} has more than {max_rows:,} rows, which is the limit. "
+            "Take a sample, such as random.sample(rows, 100_000)."
+        )
     checked = []
     for number, row in enumerate(rows):
         if not (

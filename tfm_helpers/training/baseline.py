@@ -6,9 +6,12 @@ from ..data.rows import check_rows, check_texts, share_right
 
 
 class NgramBaseline:
-    """TF-IDF of single characters and neighbouring pairs, and a linear SVM. Trains when created."""
+    """TF-IDF of single characters and neighbouring pairs, and a linear SVM. Trains when created.
 
-    def __init__(self, train: Iterable[tuple[str, str]]):
+    `c` is the SVM's one setting: the larger it is, the more closely it fits the training rows.
+    """
+
+    def __init__(self, train: Iterable[tuple[str, str]], *, c: float = 1.0):
         from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.pipeline import make_pipeline
         from sklearn.svm import LinearSVC
@@ -16,7 +19,7 @@ class NgramBaseline:
         rows = check_rows(train, "train", min_classes=2)
         self.pipeline = make_pipeline(
             TfidfVectorizer(analyzer="char", ngram_range=(1, 2), sublinear_tf=True),
-            LinearSVC(dual="auto", random_state=0),
+            LinearSVC(C=c, dual="auto", random_state=0),
         ).fit([text for text, _ in rows], [label for _, label in rows])
 
     def predict(self, texts: Iterable[str]) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any, Protocol
 
@@ -21,6 +22,8 @@ from .history import History
 from .objectives import Count, Objective, count_rows, evaluate
 from .schedule import warmup_cosine
 from .step import NotFinite, Stepper
+
+_PASS_INTERRUPTS = ContextVar("pass_interrupts", default=False)
 
 
 class Batches(Protocol):
@@ -129,6 +132,8 @@ def fit(
                 if checkpoint is not None:
                     checkpoint.save(stepper, history, best)
     except KeyboardInterrupt:
+        if _PASS_INTERRUPTS.get():
+            raise
         history.stopped = "interrupted"
         kept = (
             f"the weights of epoch {best.epoch}, the best" if best.epoch else "the latest weights"
@@ -150,6 +155,16 @@ def fit(
         model.zero_grad()
         model.eval()
     return history
+
+
+@contextmanager
+def interrupts_pass_through() -> Iterator[None]:
+    """For a series of runs, in which a half-trained model must not pass for a finished one."""
+    token = _PASS_INTERRUPTS.set(True)
+    try:
+        yield
+    finally:
+        _PASS_INTERRUPTS.reset(token)
 
 
 def _skip_epochs(train: Batches, epochs: int) -> None:

@@ -1,25 +1,28 @@
-"""From (text, label) pairs to a trained TextClassifier, with settings that suit short texts."""
+"""From (text, label) pairs to a trained TextClassifier, with the tricks of chapter 12."""
 
 import math
 import os
-import random
 import warnings
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 import torch
-from torch import Tensor, nn
 
 from ..data.batching import TextDataset, make_batches
-from ..data.rows import check_rows
-from ..data.vocabulary import PAD_ID, UNK_ID, Vocabulary
-from ..models.classifier import TransformerClassifier
+from ..data.rows import Rows, check_rows
+from ..data.vocabulary import Vocabulary
+from ..layers.ngrams import common_ngrams
+from ..models.fast_classifier import FastClassifier
+from .adversarial import adversarial_loss
+from .checkpoints import Checkpoint
 from .devices import pick_device, seeded
 from .loop import fit
-from .objectives import classification_accuracy, classification_loss
+from .objectives import classification_accuracy
 from .text_classifier import TextClassifier
 
-Rows = list[tuple[str, str]]
+MIN_ROWS, MAX_ROWS = 4, 1_000_000
+EPOCHS, MIN_STEPS = 10, 300
 
 
 def train_classifier(
@@ -28,73 +31,103 @@ def train_classifier(
     *,
     seed: int = 0,
     epochs: int | None = None,
-    lr: float = 1e-3,
-    batch_size: int = 32,
+    lr: float = 3e-3,
+    batch_size: int | None = None,
     patience: int | None = None,
-    max_len: int = 128,
-    d_model: int = 128,
+    max_len: int = 512,
+    d_model: int = 64,
     nhead: int = 4,
-    num_layers: int = 2,
-    dim_ff: int = 256,
-    dropout: float = 0.0,
-    token_dropout: float = 0.2,
+    num_layers: int = 1,
+    dim_ff: int = 128,
+    token_dropout: float = 0.4,
+    adversarial: float = 0.3,
     checkpoint: str | os.PathLike[str] | None = None,
     device: str | torch.device | None = None,
 ) -> TextClassifier:
-    """Train a character-level Transformer from scratch, and keep its best epoch on `valid`.
+    """Train a `FastClassifier` from scratch on the lower-cased characters of the texts.
 
-    Without `valid`, a tenth of each class is held out of `train`. Without `epochs`, it trains for
-    8, or for more if the data is so small that 8 would be under 200 steps. `token_dropout` is the
-    share of characters that are hidden in training, so that the model cannot lean on a few.
+    valid        The best epoch on these rows is kept. Without them, the last one is.
+    epochs       10 unless given, or more if that would be under 300 steps.
+    batch_size   Unless given, it grows with the square root of the rows, from 16 to 256.
+    max_len      Longer texts are cut to this many characters, with a warning.
+    adversarial  The `size` of `adversarial_loss`.
+    checkpoint   A folder, saved to after each epoch. The same call goes on from there.
     """
-    if not 0 <= token_dropout < 1:
-        raise ValueError(f"token_dropout must be at least 0 and below 1; got {token_dropout}.")
-    rows, target = check_rows(train, "train", min_classes=2), pick_device(device)
-    rows, held_out = _hold_out(rows, seed) if valid is None else (rows, check_rows(valid, "valid"))
+    rows, target = _enough_rows(train), pick_device(device)
     labels = sorted({label for _, label in rows})
-    vocab = Vocabulary.build(text for text, _ in rows)
-    if len(vocab) == 2:
-        raise ValueError(
-            "There are too few rows to learn from: no character occurs twice in train."
-        )
+    held_out = [] if valid is None else _known_labels(check_rows(valid, "valid"), labels)
+    rows, held_out = ([(text.lower(), label) for text, label in part] for part in (rows, held_out))
+    vocab = Vocabulary.build((text[:max_len] for text, _ in rows), min_freq=1)
     train_set, valid_set = (TextDataset(part, vocab, labels, max_len) for part in (rows, held_out))
+    if len(vocab) == 2:
+        raise ValueError("Every text of train is empty, so there is nothing to learn from.")
     if cut := sum(len(text) > max_len for text, _ in rows + held_out):
         warnings.warn(
             f"{cut} of {len(rows + held_out)} texts were cut to max_len={max_len} characters.",
             stacklevel=2,
         )
+    if batch_size is None:
+        batch_size = min(256, max(16, round(0.7 * math.sqrt(len(rows)))))
     batches = make_batches(train_set, batch_size, shuffle=True, sort_by_length=True, seed=seed)
 
-    def loss_fn(model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
-        ids, classes = batch
-        if model.training:
-            hidden = torch.rand(ids.shape, device=ids.device) < token_dropout
-            ids = ids.masked_fill(hidden & (ids != PAD_ID), UNK_ID)
-        return classification_loss(model, (ids, classes))
-
     with seeded(seed, target):
-        model = TransformerClassifier(
-            len(vocab), d_model, nhead, num_layers, dim_ff, len(labels), dropout, max_len=max_len
+        model = FastClassifier(
+            len(vocab),
+            d_model,
+            nhead,
+            num_layers,
+            dim_ff,
+            len(labels),
+            ngrams=common_ngrams(ids for ids, _ in train_set.items),
+            token_dropout=token_dropout,
+            embedding_dropout=0.2,
+            max_len=max_len,
         )
+        run = {"seed": seed, "config": model.config, "adversarial": adversarial}
         history = fit(
             model,
-            loss_fn,
+            partial(adversarial_loss, size=adversarial),
             batches,
             make_batches(valid_set, batch_size, sort_by_length=True) if held_out else None,
-            epochs=max(8, math.ceil(200 / len(batches))) if epochs is None else epochs,
+            epochs=max(EPOCHS, math.ceil(MIN_STEPS / len(batches))) if epochs is None else epochs,
             lr=lr,
+            weight_decay=0.3,
             score_fn=classification_accuracy if held_out else None,
             patience=patience,
-            checkpoint=checkpoint,
+            checkpoint=None if checkpoint is None else Checkpoint(checkpoint, **run),
             device=target,
         )
-    return TextClassifier(model, vocab, labels, max_len, history=history)
+    return TextClassifier(model, vocab, labels, max_len, lowercase=True, history=history)
 
 
-def _hold_out(rows: Rows, seed: int) -> tuple[Rows, Rows]:
-    """Take a tenth of each class for validation. A class of under ten rows stays whole."""
-    by_label: dict[str, Rows] = defaultdict(list)
-    for row in random.Random(seed).sample(rows, len(rows)):
-        by_label[row[1]].append(row)
-    train = [row for group in by_label.values() for row in group[len(group) // 10 :]]
-    return train, [row for group in by_label.values() for row in group[: len(group) // 10]]
+def _enough_rows(train: Iterable[tuple[str, str]]) -> Rows:
+    rows = check_rows(train, "train", min_classes=2, max_rows=MAX_ROWS)
+    sizes = Counter(label for _, label in rows)
+    if len(rows) < MIN_ROWS:
+        raise ValueError(
+            f"{len(rows)} rows are too few to learn from. It takes {MIN_ROWS} at the very least, "
+            "and about 50 of each class for a useful model."
+        )
+    if max(sizes.values()) == 1:
+        raise ValueError(
+            f"Each of the {len(rows)} rows has a label of its own, so every class has too few "
+            "rows. Are the text and the label swapped? A row is (text, label)."
+        )
+    return rows
+
+
+def _known_labels(valid: Rows, labels: list[str]) -> Rows:
+    """No epoch can get a row right whose label it never saw, so such rows cannot choose one."""
+    unknown = {label for _, label in valid} - set(labels)
+    kept = [(text, label) for text, label in valid if label not in unknown]
+    if not kept:
+        raise ValueError(
+            f"valid has none of the labels of train: {sorted(unknown)!r:.80} against {labels!r:.80}."
+        )
+    if unknown:
+        warnings.warn(
+            f"{len(valid) - len(kept)} of the {len(valid)} rows of valid were left out, because "
+            f"train lacks their labels: {sorted(unknown)!r:.200}.",
+            stacklevel=3,
+        )
+    return kept

@@ -1,7 +1,8 @@
 """A trained classifier together with all that it needs to read text."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,33 +13,37 @@ from ..data.batching import pad
 from ..data.rows import check_texts, share_right
 from ..data.vocabulary import Vocabulary
 from ..models.classifier import TransformerClassifier
+from ..models.fast_classifier import FastClassifier
 from ..modes import evaluating
 from .devices import device_of, pick_device, seeded
 from .history import History
 from .saving import damaged, read_folder, write_folder
 
 KIND = "text_classifier"
+Model = TransformerClassifier | FastClassifier
 
 
 class TextClassifier:
     """Texts in, labels out. Get one from `train_classifier` or `TextClassifier.load`.
 
-    Or wrap a model that you trained yourself: `labels[i]` names its class i, and texts are cut
-    to `max_len` characters.
+    Or wrap a model that you trained yourself: `labels[i]` names its class i. Texts are put in
+    lower case if `lowercase` is set, and cut to `max_len` characters.
     """
 
     def __init__(
         self,
-        model: TransformerClassifier,
+        model: Model,
         vocab: Vocabulary,
         labels: Sequence[str],
         max_len: int = 128,
         *,
+        lowercase: bool = False,
         history: History | None = None,
     ):
-        if not isinstance(model, TransformerClassifier):
+        if not isinstance(model, Model):
             raise ValueError(
-                f"model must be a TransformerClassifier; got a {type(model).__name__}."
+                "model must be a TransformerClassifier or a FastClassifier; "
+                f"got a {type(model).__name__}."
             )
         sizes = model.config["vocab_size"], model.config["num_classes"]
         if sizes != (len(vocab), len(labels)):
@@ -51,13 +56,14 @@ class TextClassifier:
         if not isinstance(max_len, int) or max_len < 1:
             raise ValueError(f"max_len must be a whole number of at least 1; got {max_len!r}.")
         self.model, self.vocab, self.labels, self.max_len = model, vocab, list(labels), max_len
-        self.history = history
+        self.lowercase, self.history = lowercase, history
 
     def probabilities(self, texts: Iterable[str], *, batch_size: int = 128) -> Tensor:
         """(texts, classes) probabilities on the CPU, with the columns in the order of `labels`."""
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1; got {batch_size}.")
-        encoded = [self.vocab.encode(text[: self.max_len]) for text in check_texts(texts)]
+        texts = [text.lower() if self.lowercase else text for text in check_texts(texts)]
+        encoded = [self.vocab.encode(text[: self.max_len]) for text in texts]
         by_length = sorted(range(len(encoded)), key=lambda row: len(encoded[row]))
         result = torch.empty(len(encoded), len(self.labels), dtype=torch.float32)
         with evaluating(self.model):
@@ -77,16 +83,18 @@ class TextClassifier:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write it to `folder`. A model already there is replaced only by a whole new one."""
-        description = {
+        description: dict[str, Any] = {
             "kind": KIND,
+            "model": "fast" if isinstance(self.model, FastClassifier) else "plain",
             "config": self.model.config,
+            "lowercase": self.lowercase,
             "max_len": self.max_len,
             "labels": self.labels,
             "vocabulary": self.vocab.tokens,
         }
         weights = self.model.state_dict()
         try:
-            _rebuild(self.model.config, weights)
+            _rebuild(description, weights)
         except RuntimeError as error:
             raise ValueError(
                 "The model's layers were changed after it was built (by pruning or quantising, "
@@ -104,8 +112,10 @@ class TextClassifier:
         if saved.get("kind") != KIND:
             raise damaged(path, f"it holds a {saved.get('kind')!r}, not a text classifier")
         try:
-            model = _rebuild(saved["config"], weights)
-            loaded = cls(model, Vocabulary(saved["vocabulary"]), saved["labels"], saved["max_len"])
+            model, vocab = _rebuild(saved, weights), Vocabulary(saved["vocabulary"])
+            loaded = cls(
+                model, vocab, saved["labels"], saved["max_len"], lowercase=saved["lowercase"]
+            )
         except KeyError as error:
             raise damaged(path, f"its description has no {error}") from error
         except (TypeError, ValueError, RuntimeError) as error:
@@ -119,8 +129,10 @@ class TextClassifier:
         return f"TextClassifier(labels={self.labels}, {len(self.vocab)} tokens)"
 
 
-def _rebuild(config: dict[str, Any], weights: dict[str, Tensor]) -> TransformerClassifier:
+def _rebuild(saved: dict[str, Any], weights: dict[str, Tensor]) -> Model:
+    fast = partial(FastClassifier, ngrams=weights.get("ngrams.ngrams"))
+    builders: dict[str, Callable[..., Model]] = {"plain": TransformerClassifier, "fast": fast}
     with seeded(0, torch.device("cpu")):  # building draws random weights; keep the caller's state
-        model = TransformerClassifier(**config)
+        model = builders[saved["model"]](**saved["config"])
     model.load_state_dict(weights)
     return model.eval()

@@ -1,0 +1,51 @@
+"""The benchmarks that run notebooks. Nothing is written to them."""
+
+import time
+from pathlib import Path
+
+import torch
+
+from .table import table, target
+
+LAST_CORE = "11"
+
+
+def budgets(device: torch.device) -> list[str]:
+    """Each chapter in a fresh kernel, whose start is counted."""
+    import nbformat
+
+    from tools.refresh import chapters, execute
+
+    probe = Path(__file__).with_name("peak.py").read_text(encoding="utf-8")
+    lines, core_seconds = [], 0.0
+    for path in chapters([]):
+        notebook = nbformat.read(path, as_version=4)
+        notebook.cells.append(nbformat.v4.new_code_cell(f"{probe}\nprint(peak_megabytes())"))
+        started = time.perf_counter()
+        execute(notebook)
+        seconds, is_core = time.perf_counter() - started, path.name[:2] <= LAST_CORE
+        gigabytes, limit = float(notebook.cells[-1].outputs[0].text) / 1000, 120 if is_core else 240
+        aim = target(f"{limit} s and 3 GB", seconds <= limit and gigabytes <= 3)
+        lines.append((path.stem, f"{seconds:.0f} s", f"{gigabytes:.1f} GB", aim))
+        core_seconds += seconds * is_core
+    total = (
+        f"00 to {LAST_CORE}",
+        f"{core_seconds:.0f} s",
+        "",
+        target("840 s", core_seconds <= 840),
+    )
+    return table(("Chapter", "Time", "Peak memory", "Budget"), [*lines, total])
+
+
+def full_size(device: torch.device) -> list[str]:
+    """Chapter 12 with FULL = True, and the tables that it shows."""
+    import nbformat
+
+    from tools.refresh import chapters, execute
+
+    notebook = nbformat.read(chapters(["12"])[0], as_version=4)
+    (size,) = (cell for cell in notebook.cells if cell.source.startswith("FULL = False"))
+    size.source = size.source.replace("False", "True", 1)
+    execute(notebook)
+    shown = (out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))
+    return [f"{data['text/markdown']}\n" for data in shown if "text/markdown" in data]

@@ -15,7 +15,14 @@ from tfm_helpers.data.rows import Rows
 from .table import table, target
 
 HEADER = ("Data", "Training rows", "Transformer", "Each run", "N-grams", "Longest run", "Targets")
-LARGE: dict[str, Any] = {"epochs": 20}  # chosen on the dev file
+# The settings for news_large, chosen on its dev file.
+LARGE: dict[str, Any] = {
+    "epochs": 12,
+    "batch_size": 256,
+    "lr": 1.2e-3,
+    "adversarial": 0.45,
+    "token_dropout": 0.25,
+}
 Train = Callable[..., tfm.TextClassifier]
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -28,7 +28,7 @@ def progress_bar(total: int | None, description: str) -> Iterator[tqdm]:
 
 def progress(items: Iterable[Item], description: str = "") -> Iterator[Item]:
     """Loop over `items` under a progress bar."""
-    with progress_bar(len(items) if hasattr(items, "__len__") else None, description) as bar:
+    with progress_bar(len(items) if isinstance(items, Sized) else None, description) as bar:
         for item in items:
             yield item
             bar.update()

@@ -41,6 +41,19 @@ def test_cheap_dropout_drops_its_share_everywhere_and_keeps_the_mean(p):
     assert cheap_dropout(torch.ones(3), p, training=False).tolist() == [1, 1, 1]
 
 
+def test_dropout_in_place_gives_the_outputs_and_gradients_of_the_plain_formula():
+    layer, x, results = FastLayer(8, 2, 24, 0.3), torch.randn(3, 5, 8), []
+
+    def plain(x):
+        return layer.down(cheap_dropout(layer.up(x).relu(), 0.3, True)).flatten(0, 1)
+
+    for function in (layer._feed_forward, plain):
+        torch.manual_seed(1)
+        output, parameters = function(x), [*layer.up.parameters(), *layer.down.parameters()]
+        results.append([output, *torch.autograd.grad(output.square().sum(), parameters)])
+    assert_close(*results)
+
+
 def test_common_ngrams_equal_a_plain_count():
     texts = [torch.randint(1, 6, (length,)).tolist() for length in [*range(12)] * 2]
     counts = Counter(

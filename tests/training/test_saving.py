@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,7 +64,27 @@ def test_every_released_format_gives_its_old_answers(name):
     torch.testing.assert_close(actual, torch.tensor(expected["probabilities"]))
 
 
-@pytest.mark.parametrize(("function", "call"), itertools.product(["fsync", "replace"], [0, 1]))
+def resumable_run(folder, stop_at=None):
+    """Three epochs of two steps, with nothing random in them."""
+    model, steps = torch.nn.Linear(2, 2), itertools.count(1)
+    torch.nn.utils.vector_to_parameters(torch.linspace(-1, 1, 6), model.parameters())
+    batches = [(torch.eye(2) * n, torch.tensor([0, 1])) for n in (1, 2)]
+
+    def loss(model, batch):
+        if next(steps) == stop_at:
+            raise KeyboardInterrupt
+        return tfm.classification_loss(model, batch)
+
+    return tfm.fit(model, loss, batches, epochs=3, lr=0.1, checkpoint=folder), next(steps) - 1
+
+
+def test_a_released_checkpoint_still_resumes(tmp_path):
+    resumed, steps = resumable_run(shutil.copytree(STORED / "v1-checkpoint", tmp_path / "copy"))
+    assert steps == 4
+    assert resumed.step_loss == pytest.approx(resumable_run(None)[0].step_loss, rel=1e-4)
+
+
+@pytest.mark.parametrize(("function", "call"), [*itertools.product(["fsync", "replace"], [0, 1])])
 def test_a_crash_while_saving_spares_the_previous_model(tmp_path, monkeypatch, function, call):
     old, calls, real = make(), itertools.count(), getattr(os, function)
     old.save(tmp_path)

@@ -13,6 +13,7 @@ from ..layers.masks import masked_mean
 from ..layers.ngrams import NgramEmbedding, common_ngrams
 
 SCALE = 3.0  # Adam moves each weight by about lr a step, so this lets embeddings learn 3× as fast
+EPS = 3e-4  # with the usual 1e-5, LayerNorm would blow a tiny vector up to full size
 
 
 class FastClassifier(nn.Module):
@@ -60,9 +61,9 @@ class FastClassifier(nn.Module):
         self.ngrams = NgramEmbedding(common_ngrams([]) if ngrams is None else ngrams, d_model)
         self.positions = nn.Embedding(max_len, d_model)
         self.layers = nn.ModuleList(
-            FastLayer(d_model, nhead, dim_ff, dropout) for _ in range(num_layers)
+            FastLayer(d_model, nhead, dim_ff, dropout, EPS) for _ in range(num_layers)
         )
-        self.norm, self.head = nn.LayerNorm(d_model), nn.Linear(d_model, num_classes)
+        self.norm, self.head = nn.LayerNorm(d_model, EPS), nn.Linear(d_model, num_classes)
         # A rare token is hardly trained, so it should start as nearly nothing and not as noise.
         for table in (self.tokens, self.ngrams.table, self.positions):
             nn.init.normal_(table.weight, std=0.003)

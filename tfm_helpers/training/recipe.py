@@ -39,8 +39,8 @@ def train_classifier(
     nhead: int = 4,
     num_layers: int = 1,
     dim_ff: int = 128,
-    token_dropout: float = 0.4,
-    adversarial: float = 0.3,
+    token_dropout: float = 0.5,
+    adversarial: float = 0.35,
     checkpoint: str | os.PathLike[str] | None = None,
     device: str | torch.device | None = None,
 ) -> TextClassifier:
@@ -80,13 +80,15 @@ def train_classifier(
             len(labels),
             ngrams=common_ngrams(ids for ids, _ in train_set.items),
             token_dropout=token_dropout,
-            embedding_dropout=0.2,
+            embedding_dropout=0.3,
             max_len=max_len,
         )
         run = {"seed": seed, "config": model.config, "adversarial": adversarial}
         history = fit(
             model,
-            partial(adversarial_loss, size=adversarial),
+            partial(
+                adversarial_loss, size=adversarial, offset=_head_start(rows, labels).to(target)
+            ),
             batches,
             make_batches(valid_set, batch_size, sort_by_length=True) if held_out else None,
             epochs=max(EPOCHS, math.ceil(MIN_STEPS / len(batches))) if epochs is None else epochs,
@@ -116,13 +118,22 @@ def _enough_rows(train: Iterable[tuple[str, str]]) -> Rows:
     return rows
 
 
+def _head_start(rows: Rows, labels: list[str]) -> torch.Tensor:
+    """Dropout weakens the evidence in training, so a model learns to lean on the common classes
+    more than whole texts call for. Half of that leaning is supplied here, and gone afterwards."""
+    sizes = Counter(label for _, label in rows)
+    shares = torch.tensor([sizes[label] / len(rows) for label in labels])
+    return (0.9 * shares + 0.1 / len(labels)).log() / 2  # the shares after label smoothing
+
+
 def _known_labels(valid: Rows, labels: list[str]) -> Rows:
     """No epoch can get a row right whose label it never saw, so such rows cannot choose one."""
     unknown = {label for _, label in valid} - set(labels)
     kept = [(text, label) for text, label in valid if label not in unknown]
     if not kept:
         raise ValueError(
-            f"valid has none of the labels of train: {sorted(unknown)!r:.80} against {labels!r:.80}."
+            f"valid has none of the labels of train: it has {sorted(unknown)!r:.80}, "
+            f"and train has {labels!r:.80}."
         )
     if unknown:
         warnings.warn(

@@ -55,6 +55,10 @@ class TextClassifier:
             raise ValueError(f"The labels must be different strings; got {labels!r:.80}.")
         if not isinstance(max_len, int) or max_len < 1:
             raise ValueError(f"max_len must be a whole number of at least 1; got {max_len!r}.")
+        if isinstance(model, FastClassifier) and max_len > model.config["max_len"]:
+            raise ValueError(
+                f"max_len={max_len} is more than the model's, {model.config['max_len']}."
+            )
         self.model, self.vocab, self.labels, self.max_len = model, vocab, list(labels), max_len
         self.lowercase, self.history = lowercase, history
 

@@ -1,0 +1,168 @@
+"""Exercises of chapter 12."""
+
+import math
+import random
+import statistics
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from ..exercise import Exercise, Mistake
+
+Scores = dict[str, list[float]]
+
+
+def _score_cases() -> Iterator[tuple[list[float]]]:
+    yield ([80.0, 82.0, 87.0],)
+    for seeds in (2, 5, 10):
+        yield ([round(random.gauss(85, 2), 1) for _ in range(seeds)],)
+
+
+def _standard_error(scores: list[float]) -> float:
+    return statistics.stdev(scores) / math.sqrt(len(scores))
+
+
+def _answer_cases() -> Iterator[tuple[Tensor, Tensor]]:
+    yield torch.tensor([1, 1, 1, 0, 1, 1]).bool(), torch.tensor([1, 0, 0, 0, 1, 0]).bool()
+    yield torch.tensor([1, 0, 0, 0]).bool(), torch.tensor([0, 1, 1, 0]).bool()
+    for texts in (9, 20, 40):
+        yield torch.rand(texts) < 0.8, torch.rand(texts) < 0.6
+    yield torch.tensor([True, False]), torch.tensor([True, False])
+
+
+def _sign_test(right_a: Tensor, right_b: Tensor) -> float:
+    return _tail(int((right_a & ~right_b).sum()), int((right_a != right_b).sum()))
+
+
+def _tail(wins: int, tosses: int) -> float:
+    return sum(math.comb(tosses, heads) for heads in range(wins, tosses + 1)) / 2**tosses
+
+
+def _with_counts(tail: Callable[[int, int], float]) -> Callable[[Tensor, Tensor], float]:
+    return lambda a, b: tail(int((a & ~b).sum()), int((a != b).sum()))
+
+
+def _sweep_cases() -> Iterator[tuple[Scores, Scores]]:
+    yield {"a": [84.0, 76.0], "b": [82.0, 82.0]}, {"a": [83.0, 81.0], "b": [79.0, 81.0]}
+
+    def draw(names: str) -> Scores:
+        return {name: [round(random.gauss(80, 3), 2) for _ in range(3)] for name in names}
+
+    for names in ("abc", "abcd", "abcde", "abcde", "abcdef", "abcdef"):
+        yield draw(names), draw(names)
+
+
+def _reporting(
+    choose: Callable[[list[float]], float] = statistics.fmean,
+    report: Callable[[list[float]], float] = statistics.fmean,
+    choose_on: int = 0,
+    report_on: int = 1,
+) -> Callable[[Scores, Scores], float]:
+    def final_score(valid: Scores, test: Scores) -> float:
+        parts = valid, test
+        return report(parts[report_on][max(valid, key=lambda name: choose(parts[choose_on][name]))])
+
+    return final_score
+
+
+EXERCISES = [
+    Exercise(
+        "standard_error",
+        _score_cases,
+        _standard_error,
+        (
+            Mistake(
+                "spread_of_one_run",
+                "That is how much one run varies. A mean of several runs varies less.",
+                statistics.stdev,
+            ),
+            Mistake(
+                "divided_by_n",
+                "Your error shrinks too fast. It is the variance that falls in proportion to n.",
+                lambda scores: statistics.stdev(scores) / len(scores),
+            ),
+            Mistake(
+                "population_deviation",
+                "Slightly too small. The scores' own mean lies closer to them than the true mean "
+                "does: look at what you divide the sum of squares by.",
+                lambda scores: statistics.pstdev(scores) / math.sqrt(len(scores)),
+            ),
+            Mistake(
+                "variance",
+                "That is the variance of the mean, which is in squared points.",
+                lambda scores: _standard_error(scores) ** 2,
+            ),
+            Mistake(
+                "variance_over_root",
+                "You start from the scores' variance, which is in squared points.",
+                lambda scores: statistics.variance(scores) / math.sqrt(len(scores)),
+            ),
+        ),
+    ),
+    Exercise(
+        "sign_test",
+        _answer_cases,
+        _sign_test,
+        (
+            Mistake(
+                "exactly_that_many",
+                "That is the chance of exactly so many wins. Even more wins would count too.",
+                _with_counts(lambda wins, tosses: math.comb(tosses, wins) / 2**tosses),
+            ),
+            Mistake(
+                "strictly_more",
+                "You leave out the very result that was seen.",
+                _with_counts(lambda wins, tosses: _tail(wins + 1, tosses)),
+            ),
+            Mistake(
+                "last_term_missing",
+                "You leave out the case in which A wins every toss. Where does your range end?",
+                _with_counts(lambda wins, tosses: _tail(wins, tosses) - 0.5**tosses),
+            ),
+            Mistake(
+                "other_tail",
+                "That is the chance of so few wins for A, or of so many for B.",
+                lambda a, b: _sign_test(b, a),
+            ),
+            Mistake(
+                "ties_tossed",
+                "A text that both get right, or both get wrong, favours neither and is no toss.",
+                lambda a, b: _tail(int((a & ~b).sum()), len(a)),
+            ),
+            Mistake(
+                "all_right_answers",
+                "You count every text that A gets right as a win, even where B is right too.",
+                lambda a, b: _tail(int(a.sum()), len(a)),
+            ),
+        ),
+    ),
+    Exercise(
+        "final_score_bug",
+        _sweep_cases,
+        _reporting(),
+        (
+            Mistake(
+                "validation_reported",
+                "The choice is fair now, but the winner's validation score flatters it.",
+                _reporting(report_on=0),
+            ),
+            Mistake(
+                "chosen_by_luckiest_seed",
+                "You choose the setting with the one luckiest seed, not the best on average.",
+                _reporting(choose=max),
+            ),
+            Mistake(
+                "luckiest_seed_reported",
+                "The choice is fair now, but you report its luckiest seed on the test part.",
+                _reporting(report=max),
+            ),
+            Mistake(
+                "lists_compared",
+                "Python compares two lists by their first items, so only one seed chooses.",
+                _reporting(choose=lambda scores: scores[0]),
+            ),
+        ),
+        planted=_reporting(choose_on=1),
+    ),
+]

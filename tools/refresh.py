@@ -13,6 +13,8 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
+from . import rules_of_thumb, troubleshooting_table
+
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
@@ -78,6 +80,8 @@ def main() -> None:
             f"{path.name}: {time.perf_counter() - started:.0f} s, {path.stat().st_size // 1000} kB",
             flush=True,
         )
+    rules_of_thumb.write()
+    troubleshooting_table.write_troubleshooting_page()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..atomic import write_atomically
+
 RECORD = ".tfm-course.json"  # in the learner's folder: the hash of each file when it was copied
 
 
@@ -47,17 +49,17 @@ def copy_course(source: Path, folder: Path) -> CopyReport:
         latest = _digest(content)
         learners = _digest(target.read_bytes()) if target.is_file() else "not a file"
         if not os.path.lexists(target):
-            _write(target, content)
+            write_atomically(target, content)
             report.added.append(name)
         elif latest not in (learners, record.get(name)):
             if learners != record.get(name):
                 report.outdated.append(name)
                 continue
-            _write(target, content)
+            write_atomically(target, content)
             report.updated.append(name)
         record[name] = latest
     if record != before:
-        _write(folder / RECORD, json.dumps(record, indent=1).encode("utf-8"))
+        write_atomically(folder / RECORD, json.dumps(record, indent=1).encode("utf-8"))
     return report
 
 
@@ -83,14 +85,3 @@ def _read_record(folder: Path) -> dict[str, str]:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _write(target: Path, content: bytes) -> None:
-    """Write and then rename: half a notebook would pass for the learner's work ever after."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial_file = target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        partial_file.write_bytes(content)
-        partial_file.replace(target)
-    finally:
-        partial_file.unlink(missing_ok=True)

@@ -3,14 +3,13 @@
 import hashlib
 import os
 import re
-import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ..atomic import write_atomically
 from . import package_index
 
 Source = tuple[str, Callable[[], bytes]]  # how to name it in an error, and how to read it
@@ -86,21 +85,14 @@ def _sources(file: PublicFile, cache: Source) -> Iterator[Source]:
 
 
 def _keep(content: bytes, target: Path) -> None:
-    """Write beside the target and then rename, so that no reader sees half a file."""
-    partial_file = target.with_name(f"{target.name}.{uuid.uuid4().hex}.part")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial_file.write_bytes(content)
-        partial_file.replace(target)
+        write_atomically(target, content)
     except OSError as error:
         warnings.warn(
             f"Could not write {target} ({_reason(error)}), so it will be fetched again next time. "
             "Set TFM_CACHE to a folder that you can write to.",
             stacklevel=3,
         )
-    finally:
-        with suppress(OSError):
-            partial_file.unlink()
 
 
 def _reason(error: Exception) -> str:

@@ -1,9 +1,15 @@
 """Lists of texts and of (text, label) pairs, as users hand them to a classifier."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from itertools import islice
 
 Rows = list[tuple[str, str]]
+
+
+def same_text_key(text: str) -> str:
+    """Copies of a text share this, even if they differ in case, width or spacing."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def check_texts(texts: Iterable[str]) -> list[str]:

@@ -2,13 +2,12 @@
 
 import math
 import random
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
-from .rows import check_rows
+from .rows import check_rows, same_text_key
 
 Row = TypeVar("Row")
 Pairs = list[tuple[str, str]]
@@ -37,9 +36,7 @@ def stratified_split(
     pairs, rng = check_rows(rows, "rows"), random.Random(seed)
     copies: dict[str, Pairs] = defaultdict(list)
     for text, label in pairs:
-        copies["".join(unicodedata.normalize("NFKC", text).casefold().split())].append(
-            (text, label)
-        )
+        copies[same_text_key(text)].append((text, label))
 
     sizes = Counter(label for _, label in pairs)
     classes: dict[str, list[Pairs]] = defaultdict(list)

@@ -6,15 +6,15 @@ save is cut short, model.json therefore still names a whole file: the old one or
 
 import hashlib
 import json
-import os
 import re
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 from torch import Tensor
+
+from ..atomic import write_atomically
 
 FORMAT = "tfm_helpers"
 FORMAT_VERSION = 1
@@ -35,10 +35,9 @@ def write_folder(folder: Path, description: dict[str, Any], weights: dict[str, T
         "sha256": digest,
     }
     text = json.dumps(manifest | description, ensure_ascii=False, indent=1)
-    folder.mkdir(parents=True, exist_ok=True)
-    _write_atomically(folder / name, content)
+    write_atomically(folder / name, content)
     # backslashreplace writes half of a cut emoji as the JSON escape that reads back as it
-    _write_atomically(folder / MANIFEST, text.encode("utf-8", "backslashreplace"))
+    write_atomically(folder / MANIFEST, text.encode("utf-8", "backslashreplace"))
     if previous and previous != name:
         with suppress(OSError):  # a leftover file does no harm
             (folder / previous).unlink()
@@ -109,15 +108,3 @@ def check_writable(folder: Path, kind: str) -> str | None:
             "Choose another folder."
         )
     return manifest["weights"]
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -4,10 +4,10 @@ import csv
 import io
 import os
 import re
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...atomic import write_atomically
 from ..rows import check_texts
 
 Rows = list[list[str | float]]
@@ -96,17 +96,9 @@ def _escape(cell: str, row: int) -> str:
 
 
 def _replace(file: Path, content: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as out:
-            out.write(content)
-            out.flush()
-            os.fsync(out.fileno())
-        partial.replace(file)
+        write_atomically(file, content)
     except PermissionError as error:
         raise PermissionError(
             f"Cannot write '{file}'. If it is open in Excel, close it; or choose another folder."
         ) from error
-    finally:
-        partial.unlink(missing_ok=True)

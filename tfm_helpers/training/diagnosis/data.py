@@ -1,10 +1,10 @@
 """`diagnose_data`: the faults that can be seen in the rows, before any model is trained."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+from ...data.rows import same_text_key
 from ...data.vocabulary import PAD, Vocabulary
 from .report import CannotRun, Outcome, Report, run_checks
 
@@ -179,7 +179,7 @@ def _checked(rows: Iterable[Row], name: str) -> list[Row]:
 def _key(text: Sequence[str]) -> str:
     """What is left of a text without its case, its spaces, its padding and its width."""
     joined = text if isinstance(text, str) else "".join(token for token in text if token != PAD)
-    return "".join(unicodedata.normalize("NFKC", joined).casefold().split())
+    return same_text_key(joined)
 
 
 def _need_two(splits: Splits) -> None:

@@ -80,6 +80,12 @@ def test_exactly_the_listed_ngrams_are_found_and_each_has_its_own_row():
     assert len(seen) == len(listed) > 16
 
 
+def test_loading_weights_brings_their_ngrams_along():
+    first, second = (tfm.FastClassifier(8, ngrams=torch.tensor([[2, n, 0]])) for n in (3, 4))
+    second.load_state_dict(first.state_dict())
+    assert_close(second(IDS), first(IDS))
+
+
 def test_token_dropout_keeps_a_share_of_each_texts_own_vectors():
     model = tfm.FastClassifier(8, ngrams=torch.tensor([[2, 3, 0]]), token_dropout=0.5)
     whole, real = model.eval().embed(IDS)

@@ -1,6 +1,7 @@
 """Vectors for pairs and triples of neighbouring tokens, to add to the tokens' own."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -38,9 +39,8 @@ class NgramEmbedding(nn.Module):
         if ngrams.dim() != 2 or ngrams.size(1) != 3 or ngrams.dtype != torch.long:
             raise ValueError("ngrams must be integers of shape (ngrams, 3), from common_ngrams.")
         self.register_buffer("ngrams", ngrams.clone())
-        keys = F.pad(_key(*ngrams.unbind(dim=1)), (1, 0))  # row 0 stands for "not listed"
-        self.register_buffer("keys", keys.sort().values, persistent=False)
-        self.table = nn.Embedding(len(keys), d_model)
+        self.register_buffer("keys", self._sorted_keys(), persistent=False)
+        self.table = nn.Embedding(len(self.keys), d_model)
 
     def find(self, ids: Tensor) -> Tensor:
         """(batch, length) ids -> (batch, length, 2) rows, by binary search."""
@@ -50,6 +50,14 @@ class NgramEmbedding(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         return (self.table(rows) * (rows != 0).unsqueeze(-1)).sum(dim=-2)
+
+    def _sorted_keys(self) -> Tensor:
+        """One number for each row of the table. Row 0 stands for "not listed"."""
+        return F.pad(_key(*self.ngrams.unbind(dim=1)), (1, 0)).sort().values
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        super()._load_from_state_dict(*args, **kwargs)
+        self.keys = self._sorted_keys()
 
 
 def _key(first: Tensor, second: Tensor, third: Tensor | int) -> Tensor:

@@ -19,7 +19,7 @@ def adversarial_loss(
 ) -> Tensor:
     """The loss of a `FastClassifier` after each text's vectors are moved the way that hurts most.
 
-    All together they move by `size` times the length of one typical vector, however long the text.
+    All together they move by `size` times the length of one typical vector (less in a short text).
     `smoothing` is label smoothing, and `offset` is added to the logits, so that the model need not
     learn it. In eval mode it is the plain cross-entropy.
     """

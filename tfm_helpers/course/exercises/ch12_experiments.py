@@ -94,6 +94,16 @@ EXERCISES = [
                 lambda scores: _standard_error(scores) ** 2,
             ),
             Mistake(
+                "variance_of_one_run",
+                "That is the variance of one score. Two steps remain.",
+                statistics.variance,
+            ),
+            Mistake(
+                "n_minus_one_twice",
+                "Slightly too large. n - 1 belongs in the variance of one score, and only there.",
+                lambda scores: statistics.stdev(scores) / math.sqrt(len(scores) - 1),
+            ),
+            Mistake(
                 "variance_over_root",
                 "You start from the scores' variance, which is in squared points.",
                 lambda scores: statistics.variance(scores) / math.sqrt(len(scores)),
@@ -126,6 +136,16 @@ EXERCISES = [
                 lambda a, b: _sign_test(b, a),
             ),
             Mistake(
+                "complement",
+                "That is the chance that A would win fewer texts than it did.",
+                lambda a, b: 1 - _sign_test(a, b),
+            ),
+            Mistake(
+                "ways_not_chance",
+                "That is the number of ways. Out of how many, all equally likely?",
+                _with_counts(lambda wins, tosses: _tail(wins, tosses) * 2**tosses),
+            ),
+            Mistake(
                 "ties_tossed",
                 "A text that both get right, or both get wrong, favours neither and is no toss.",
                 lambda a, b: _tail(int((a & ~b).sum()), len(a)),
@@ -146,6 +166,11 @@ EXERCISES = [
                 "validation_reported",
                 "The choice is fair now, but the winner's validation score flatters it.",
                 _reporting(report_on=0),
+            ),
+            Mistake(
+                "parts_swapped",
+                "The two parts have swapped roles. Which of them is there for making choices?",
+                _reporting(choose_on=1, report_on=0),
             ),
             Mistake(
                 "chosen_by_luckiest_seed",

@@ -7,11 +7,11 @@ import random
 import warnings
 from textwrap import wrap
 
-import openpyxl
 import pytest
 
 from tfm_helpers.data.files import read_labelled, read_texts, write_predictions
 
+openpyxl = pytest.importorskip("openpyxl")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 SIMPLIFIED = wrap("我们酒店房间服务非常干净价格比赛发布银行这个没有问题，。", 2)

@@ -5,12 +5,12 @@ import datetime
 import zipfile
 from pathlib import Path
 
-import openpyxl
 import pytest
 import torch
 
 from tfm_helpers.data.files import read_labelled, read_texts, workbook, write_predictions
 
+openpyxl = pytest.importorskip("openpyxl")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 ROWS = [("房间很干净", "好"), ("隔音太差了", "差"), ("早餐很丰富", "好")]

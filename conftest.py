@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 
 ROOT = Path(__file__).parent
+INLINE = "module://matplotlib_inline.backend_inline"  # any other backend shows no figures
 NEEDS_GITHUB_DATA = ("12_experiments",)
 
 
@@ -61,6 +62,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     variables = {
         "TFM_DEVICE": "cpu",
         "TFM_PROGRESS": "0",
+        "MPLBACKEND": INLINE,
         "PYTHONWARNDEFAULTENCODING": "1",
         "PYTHONWARNINGS": os.environ["PYTHONWARNINGS"] + ",error::EncodingWarning:__main__",
     }

@@ -48,6 +48,7 @@ def test_with_exercises_solved_and_cells_run_twice(chapter):
 def test_a_broken_helper_fails_a_notebook(tmp_path, file, right, broken, notebook):
     shutil.copytree(ROOT / "tfm_helpers", tmp_path / "tfm_helpers")
     shutil.copy(ROOT / "notebooks" / f"{notebook}.ipynb", tmp_path)
+    shutil.copy(ROOT / "conftest.py", tmp_path)
     helper = tmp_path / "tfm_helpers" / "layers" / file
     source = helper.read_text(encoding="utf-8")
     assert right in source

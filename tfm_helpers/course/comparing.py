@@ -3,7 +3,6 @@
 import inspect
 import math
 import pprint
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from numbers import Real
@@ -11,6 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from ..text_width import text_width
 
 MAX_LINES = 14
 
@@ -77,15 +78,10 @@ def show_inputs(function: Callable[..., Any], case: Sequence[Any]) -> str:
 
 def side_by_side(expected: Any, actual: Any) -> str:
     left, right = ["expected", *_lines(expected)], ["actual", *_lines(actual)]
-    width = max(map(_width, left))
+    width = max(map(text_width, left))
     rows = zip_longest(left, right, fillvalue="")
-    lines = (f"{ours}{' ' * (width - _width(ours))}  |  {theirs}" for ours, theirs in rows)
+    lines = (f"{ours}{' ' * (width - text_width(ours))}  |  {theirs}" for ours, theirs in rows)
     return "\n".join(line.rstrip() for line in lines)
-
-
-def _width(text: str) -> int:
-    """In columns, of which a Chinese character takes two."""
-    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 def _lines(value: Any) -> list[str]:

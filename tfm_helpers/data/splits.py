@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
-from .rows import check_rows, same_text_key
+from .rows import Rows, check_rows, same_text_key
 
 Row = TypeVar("Row")
-Pairs = list[tuple[str, str]]
 
 
 def split(
@@ -26,7 +25,7 @@ def split(
 
 def stratified_split(
     rows: Iterable[tuple[str, str]], shares: Sequence[float] = (8, 1, 1), *, seed: int = 0
-) -> list[Pairs]:
+) -> list[Rows]:
     """Cut every class of (text, label) pairs in the ratio of `shares`. No row is lost.
 
     Copies of a text count as one and go to the same part, even if they differ in case, width,
@@ -34,16 +33,16 @@ def stratified_split(
     """
     _check_shares(shares)
     pairs, rng = check_rows(rows, "rows"), random.Random(seed)
-    copies: dict[str, Pairs] = defaultdict(list)
+    copies: dict[str, Rows] = defaultdict(list)
     for text, label in pairs:
         copies[same_text_key(text)].append((text, label))
 
     sizes = Counter(label for _, label in pairs)
-    classes: dict[str, list[Pairs]] = defaultdict(list)
+    classes: dict[str, list[Rows]] = defaultdict(list)
     for group in rng.sample(list(copies.values()), len(copies)):
         classes[min((label for _, label in group), key=sizes.__getitem__)].append(group)
 
-    parts: list[list[Pairs]] = [[] for _ in shares]
+    parts: list[list[Rows]] = [[] for _ in shares]
     for groups in sorted(classes.values(), key=len):
         counts = _counts(len(groups), shares, [len(part) for part in parts])
         for part, (start, end) in zip(parts, pairwise(accumulate(counts, initial=0)), strict=True):
@@ -77,7 +76,7 @@ def _counts(size: int, shares: Sequence[float], so_far: list[int]) -> list[int]:
     return counts
 
 
-def _move_missing_classes(parts: list[list[Pairs]]) -> None:
+def _move_missing_classes(parts: list[list[Rows]]) -> None:
     """A class whose every text also has a rarer label may have missed the first part."""
     present = {label for group in parts[0] for _, label in group}
     for part in parts[1:]:

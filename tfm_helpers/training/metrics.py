@@ -1,12 +1,13 @@
 """Precision, recall and F1 for each class, which show what accuracy hides."""
 
 import html
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
+
+from ..text_width import text_width
 
 
 class ClassScores(NamedTuple):
@@ -41,9 +42,9 @@ class ClassReport:
 
     def __repr__(self) -> str:
         cells = self._cells()
-        widest = max(_width(row[0]) for row in cells)
+        widest = max(text_width(row[0]) for row in cells)
         lines = [
-            name + " " * (widest - _width(name)) + "".join(f"{cell:>11}" for cell in rest)
+            name + " " * (widest - text_width(name)) + "".join(f"{cell:>11}" for cell in rest)
             for name, *rest in cells
         ]
         return "\n".join([*lines, f"accuracy {self.accuracy:.3f}"])
@@ -88,8 +89,3 @@ def _check_labels(labels: Iterable[str], name: str) -> list[str]:
             f"{name} must be a list of one label or more, each a string; got {labels!r:.60}."
         )
     return listed
-
-
-def _width(text: str) -> int:
-    """A Chinese character takes two columns of a terminal."""
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from ...data.rows import Rows
 from ..exercise import Exercise, Mistake
 
-Rows = list[tuple[str, str]]
 Labels = list[str]
 
 

@@ -22,6 +22,7 @@ from .inference.memory import peak_memory
 from .inference.pruning import prune_units
 from .inference.quantisation import quantise_int8
 from .inference.timing import median_seconds
+from .language import set_language
 from .layers.attention import attention, fused_attention
 from .layers.cache import KeyValueCache
 from .layers.decoder import Decoder, DecoderLayer
@@ -121,6 +122,7 @@ __all__ = [
     "read_vectors",
     "recall_task",
     "rope",
+    "set_language",
     "sinusoids",
     "split",
     "split_heads",

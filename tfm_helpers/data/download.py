@@ -33,6 +33,15 @@ class PublicFile:
         return self.path.rpartition("/")[2]
 
 
+def on_github(path: str, repository: str, commit: str, there: str, sha256: str) -> PublicFile:
+    """The second address serves the same file where GitHub's is blocked."""
+    urls = (
+        f"https://raw.githubusercontent.com/{repository}/{commit}/{there}",
+        f"https://cdn.jsdelivr.net/gh/{repository}@{commit}/{there}",
+    )
+    return PublicFile(path, sha256, urls=urls)
+
+
 def cache_folder() -> Path:
     """Return the folder that `TFM_CACHE` names, or else this user's cache for the course."""
     if folder := os.environ.get("TFM_CACHE"):

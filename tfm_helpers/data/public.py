@@ -4,17 +4,8 @@ import csv
 import io
 import tarfile
 
-from .download import PublicFile, fetch
+from .download import PublicFile, fetch, on_github
 from .rows import Rows
-
-
-def _on_github(path: str, repository: str, commit: str, there: str, sha256: str) -> PublicFile:
-    """The second address serves the same file where GitHub's is blocked."""
-    urls = (
-        f"https://raw.githubusercontent.com/{repository}/{commit}/{there}",
-        f"https://cdn.jsdelivr.net/gh/{repository}@{commit}/{there}",
-    )
-    return PublicFile(path, sha256, urls=urls)
 
 
 NEWS = PublicFile(
@@ -28,27 +19,27 @@ _PUBLISHED = (
     "6cb26819af7b646275aff8a4693676f2849e67f6",
 )
 NEWS_LARGE = (
-    _on_github(
+    on_github(
         "news_large/train.txt",
         "Mikky-Li/thuc",
         "236cfeaee2a4563bac74fcdb569fddc577edb85d",
         "THUCNews/data/train.txt",
         "ae6ec85dfae39c60c2b0e8ae7fc2175325cdb52d0c36e1bc82b4fae263ab698a",
     ),
-    _on_github(
+    on_github(
         "news_large/dev.txt",
         *_PUBLISHED,
         "THUCNews/data/dev.txt",
         "6ed73aa2c57ee1560c8f76570d48735c4b1c29ae4983fe3523d56e115813e175",
     ),
-    _on_github(
+    on_github(
         "news_large/test.txt",
         *_PUBLISHED,
         "THUCNews/data/test.txt",
         "ebecc8c896635ad69730083ca7b81d37c42c9a5779bc05c9d2479d894e34f026",
     ),
 )
-REVIEWS = _on_github(
+REVIEWS = on_github(
     "reviews/ChnSentiCorp_htl_all.csv",
     "SophonPlus/ChineseNlpCorpus",
     "a0b781d72158bde242c0626c9e354d2b328865ff",

@@ -7,6 +7,7 @@ there to be read, and may move.
 from .course.checking import Feedback, check
 from .course.faults import troubleshooting_table
 from .course.mysteries import mystery
+from .course.record import course_progress
 from .data.augment import augment
 from .data.batching import TextDataset, make_batches, pad
 from .data.dates import date_pairs
@@ -91,6 +92,7 @@ __all__ = [
     "classification_loss",
     "common_ngrams",
     "count_target_tokens",
+    "course_progress",
     "date_pairs",
     "diagnose",
     "diagnose_data",

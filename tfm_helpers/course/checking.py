@@ -13,10 +13,12 @@ from typing import Any
 
 import torch
 
+from ..language import say
 from .comparing import difference, show_inputs, side_by_side
 from .exercise import Exercise, Question
 from .exercises import all_exercises
 from .feedback import Feedback
+from .record import note_pass
 
 Case = tuple[Any, ...]
 
@@ -37,12 +39,18 @@ class Raised:
 
 
 def check(name: str, answer: Any) -> Feedback:
-    """Test your answer to the exercise `name`. It never raises, and keeps the random state."""
+    """Test your answer to the exercise `name`. It never raises, and keeps the random state.
+
+    In your copy of the course, a pass is noted for `course_progress`.
+    """
     with _own_random_state(), torch.enable_grad():
         try:
-            return _judge(name, answer)
+            feedback = _judge(name, answer)
         except Exception as error:  # such as a result so odd that it cannot be compared or printed
             return Feedback("error", f"Your answer could not be examined: {error!r:.200}")
+    if feedback.passed:
+        note_pass(name)
+    return feedback
 
 
 def _judge(name: str, answer: Any) -> Feedback:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ..language import say
+
 
 class Fault(NamedTuple):
     symptom: str
@@ -189,6 +191,7 @@ class Markdown(str):
 
 def troubleshooting_table() -> str:
     """Symptom, cause, test and cure for each fault, as a Markdown table."""
-    rows = [["Name", *map(str.capitalize, Fault._fields)], ["---"] * (1 + len(Fault._fields))]
-    rows += [[f"`{name}`", *fault] for name, fault in FAULTS.items()]
+    header = [say("Name"), say("Symptom"), say("Cause"), say("Test"), say("Cure"), say("Chapter")]
+    rows = [header, ["---"] * len(header)]
+    rows += [[f"`{name}`", *map(say, fault)] for name, fault in FAULTS.items()]
     return Markdown("\n".join(f"| {' | '.join(row)} |" for row in rows))

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..atomic import write_atomically
+from .edition import chapter_bytes
 
 RECORD = ".tfm-course.json"  # in the learner's folder: the hash of each file when it was copied
+LANGUAGE = ":language"  # the one key of the record that is no file. English if it is absent.
 
 
 @dataclass
@@ -32,10 +34,15 @@ def course_folder() -> Path:
     )
 
 
-def copy_course(source: Path, folder: Path) -> CopyReport:
+def language_of(folder: Path) -> str:
+    """The edition that was last copied there."""
+    return "zh" if _read_record(folder).get(LANGUAGE) == "zh" else "en"
+
+
+def copy_course(source: Path, folder: Path, language: str = "en") -> CopyReport:
     """Add missing files, and update those that are still byte for byte as they were copied."""
     report = CopyReport()
-    if folder.resolve() == source.resolve():
+    if folder.resolve() == source.resolve() and language == "en":
         return report
     if folder.resolve().is_relative_to(source.resolve()):
         raise ValueError(f"{folder} is inside the course's own notebooks. Choose another folder.")
@@ -44,8 +51,11 @@ def copy_course(source: Path, folder: Path) -> CopyReport:
 
     record = _read_record(folder)
     before = dict(record)
+    if language != language_of(folder):
+        record[LANGUAGE] = language
     for name in _course_files(source):
-        content, target = (source / name).read_bytes(), folder / name
+        file, target = source / name, folder / name
+        content = chapter_bytes(file, language) if file.suffix == ".ipynb" else file.read_bytes()
         latest = _digest(content)
         learners = _digest(target.read_bytes()) if target.is_file() else "not a file"
         if not os.path.lexists(target):
@@ -70,7 +80,7 @@ def _course_files(source: Path) -> Iterator[str]:
             part.startswith(".") or part in ("__pycache__", "saved_models")
             for part in relative.parts
         )
-        if file.is_file() and not left_by_a_run:
+        if file.is_file() and not left_by_a_run and relative.parts[0] != "zh":
             yield relative.as_posix()
 
 

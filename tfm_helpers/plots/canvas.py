@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.colors import to_rgb
 from matplotlib.patches import FancyBboxPatch
 
+from ..language import say
 from .theme import COLOURS, axes
 
 Point = tuple[float, float]
@@ -65,7 +66,7 @@ class Canvas:
 
     def text(self, x: float, y: float, label: str, **style: Any) -> None:
         style = {"ha": "center", "va": "center", "fontsize": 9.5, **style}
-        self.ax.text(x, y, label, **style)
+        self.ax.text(x, y, say(label), **style)
 
     def _rectangle(self, x: float, y: float, width: float, height: float, **style: Any) -> None:
         corner, shape = (x - width / 2, y - height / 2), "round,pad=0,rounding_size=0.06"

@@ -1,0 +1,105 @@
+"""The Chinese edition: an English notebook's code, with the prose of notebooks/zh/.
+
+In a prose file, `<!-- cell-id fingerprint -->` starts the text of one cell. The fingerprint is that
+of the English which was translated. `<!-- code -->` stands for the cell's next Python block.
+"""
+
+import base64
+import hashlib
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..language import speaking
+
+Notebook = dict[str, Any]
+
+HEADER = re.compile(r"^<!-- (?!code -->)([\w-]+)(?: ([0-9a-f]{8}))? -->\n", re.MULTILINE)
+CODE_MARK = "<!-- code -->"
+PYTHON_BLOCK = re.compile(r"```python\n.*?```", re.DOTALL)
+# Cells whose stored output is the helpers' English. Running them gives the Chinese.
+SPEAKS = re.compile(r"\b(check|diagnose\w*|troubleshooting_table|course_progress|explore)\(")
+DIAGRAM = re.compile(r'plots\.diagram\("(\w+)"\)\nplt\.show\(\)')
+
+
+class Passage(NamedTuple):
+    text: str
+    fingerprint: str | None
+
+
+def fingerprint(english: str) -> str:
+    return hashlib.sha256(english.encode("utf-8")).hexdigest()[:8]
+
+
+def prose_file(chapter: Path) -> Path:
+    return chapter.parent / "zh" / f"{chapter.stem}.md"
+
+
+def read_prose(chapter: Path) -> dict[str, Passage]:
+    """The Chinese passages of a chapter, by cell id."""
+    file = prose_file(chapter)
+    _, *parts = HEADER.split(file.read_text(encoding="utf-8") if file.exists() else "")
+    triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    return {cell: Passage(text.strip(), stamp) for cell, stamp, text in triples}
+
+
+def read_chapter(path: Path, language: str = "en") -> Notebook:
+    """A chapter's JSON in that language. A cell that has no translation stays in English."""
+    notebook = json.loads(path.read_text(encoding="utf-8"))
+    with speaking(language):
+        if language == "en":
+            return notebook
+        prose = read_prose(path)
+        for cell in notebook["cells"]:
+            source = "".join(cell["source"])
+            if cell["id"] == "set-up":
+                source += f'\ntfm.set_language("{language}")'
+            elif cell["cell_type"] == "code":
+                _renew_outputs(cell, source)
+            elif cell["id"] in prose:
+                source = _for_the_notebook(prose[cell["id"]].text, source)
+            cell["source"] = source.splitlines(keepends=True)
+    return notebook
+
+
+def chapter_bytes(path: Path, language: str) -> bytes:
+    if language == "en":
+        return path.read_bytes()
+    text = json.dumps(read_chapter(path, language), ensure_ascii=False, indent=1, sort_keys=True)
+    return f"{text}\n".encode()
+
+
+def _for_the_notebook(chinese: str, english: str) -> str:
+    """A prose file links to the files beside it, and a notebook to the notebooks beside it."""
+    chinese = re.sub(r"\]\((\d\d_\w+)\.md", r"](\1.ipynb", chinese).replace("](../", "](")
+    for block in PYTHON_BLOCK.findall(english):
+        chinese = chinese.replace(CODE_MARK, block, 1)
+    return chinese
+
+
+def _renew_outputs(cell: dict[str, Any], source: str) -> None:
+    """Draw diagrams again, so that they are there to be read before anything is run."""
+    if diagram := DIAGRAM.fullmatch(source):
+        cell["outputs"][0]["data"]["image/png"] = _draw(diagram[1])
+    elif SPEAKS.search(source) and any(map(_is_rich_text, cell["outputs"])):
+        cell["outputs"], cell["execution_count"] = [], None
+
+
+def _is_rich_text(output: dict[str, Any]) -> bool:
+    return bool({"text/html", "text/markdown"} & output.get("data", {}).keys())
+
+
+def _draw(name: str) -> str:
+    import matplotlib.pyplot as plt
+
+    from .. import plots
+
+    png = io.BytesIO()
+    with plt.rc_context():
+        plots.use_theme()
+        plots.diagram(name)
+        plt.savefig(png, format="png", bbox_inches="tight", metadata={"Software": None})
+        plt.close()
+    return base64.b64encode(png.getvalue()).decode("ascii")

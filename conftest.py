@@ -1,5 +1,6 @@
 """Settings for the processes that tests start, notebook kernels above all, and skipping."""
 
+import importlib.util
 import os
 from collections.abc import Generator
 from functools import cache
@@ -11,7 +12,13 @@ import pytest
 
 ROOT = Path(__file__).parent
 INLINE = "module://matplotlib_inline.backend_inline"  # any other backend shows no figures
-NEEDS_GITHUB_DATA = ("12_experiments",)
+CHAPTERS_NEED = {  # names in `tfm-course data`; the core chapters are never skipped
+    "12": ("reviews",),
+    "13": ("tagged_news",),
+    "14": ("poems",),
+    "15": ("sentence_pairs",),
+    "16": ("bert",),
+}
 
 
 def encoding_filters() -> str:
@@ -36,11 +43,13 @@ def pytest_configure() -> None:
 
 
 @cache
-def why_no_github_data() -> str | None:
-    from tfm_helpers.data import public
+def why_missing(name: str) -> str | None:
+    from tfm_helpers.data.catalogue import obtain
 
+    if name == "bert" and not importlib.util.find_spec("transformers"):
+        return "transformers is missing. Run `python run.py install pretrained`."
     try:
-        public.load_reviews(), public.load_news_large()
+        obtain(name)
     except FileNotFoundError as error:
         return str(error)
     return None
@@ -48,10 +57,11 @@ def why_no_github_data() -> str | None:
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     for item in session.items:
-        runs_chapter = item.path.suffix == ".ipynb" or item.get_closest_marker("slow")
-        needs_it = runs_chapter and any(name in item.nodeid for name in NEEDS_GITHUB_DATA)
-        if (needs_it or item.get_closest_marker("github_data")) and why_no_github_data():
-            item.add_marker(pytest.mark.skip(reason=why_no_github_data()))
+        names = [name for mark in item.iter_markers("needs") for name in mark.args]
+        if item.path.suffix == ".ipynb":
+            names += CHAPTERS_NEED.get(item.path.name[:2], ())
+        if reason := next(filter(None, map(why_missing, names)), None):
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -22,9 +22,11 @@ dependencies:
   - tokenizers>=0.20
   - openpyxl>=3.1
   - charset-normalizer>=3.3
+  - anywidget>=0.9
+  - sacrebleu>=2.4
   - pytest>=8.1
   - nbval>=0.11
   - pip
   - pip:
-      # The course itself, and with it the Chinese font, which conda-forge does not have.
+      # The course itself, and with it the Chinese font and OpenCC.
       - --editable .

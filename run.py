@@ -1,17 +1,26 @@
 """Set up .venv on first use, then open or test the course.
 
 python run.py [JupyterLab flags]            copy the course to my_course/ and open it
+python run.py --lang zh [JupyterLab flags]  the Chinese edition, in my_course_zh/
+python run.py progress [--lang zh]          the exercises that you have passed
+python run.py install [EXTRA ...]           only set up .venv; extras: pretrained, teaching, dev
+
+python run.py data|assign|grade [arguments] the tfm-course commands for teachers
+python run.py pack FOLDER                   the course, its wheels and its data, for a USB stick
+
 python run.py test [pytest arguments]       unit tests and the core chapters
 python run.py test --all [pytest arguments] also the slow tests and every other notebook
 python run.py refresh [arguments]           rerun notebooks and store their outputs
 python run.py bench [arguments]             run the benchmarks
-python run.py install                       only set up .venv
+python run.py translations [arguments]      list the cells whose Chinese needs work
+python run.py slides [arguments]            cut the chapters into slides
 """
 
 # Standard library only, and no syntax newer than Python 3.7, so that an old Python gets as far as
 # the message in main().
 from __future__ import annotations
 
+import argparse
 import hashlib
 import json
 import os
@@ -25,11 +34,15 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = VENV / "tfm-course.json"  # where .venv was made, and what was installed to the end
+OFFLINE = ROOT / "offline"  # made by `pack`: wheels/ and data/ are tried before the network
 
 OLDEST_PYTHON = (3, 11)
 CORE_NOTEBOOKS = "notebooks/0[0-9]_*.ipynb notebooks/1[01]_*.ipynb"
 TEST_VARIABLES = {"TFM_PROGRESS": "0", "PYTHONWARNDEFAULTENCODING": "1"}
 NEEDED_MODULES = ("torch", "jupyterlab", "nbval", "tfm_helpers")
+EXTRAS = ("pretrained", "teaching", "dev")
+COURSE = ["-m", "tfm_helpers.course.cli"]
+TAKE_PATHS = ("data", "assign", "grade", "pack")  # so they run in the caller's working folder
 
 
 def main(arguments: list[str]) -> int:
@@ -43,50 +56,82 @@ def main(arguments: list[str]) -> int:
         print(__doc__)
         return 0
     command = command_for(arguments)
-    set_up()
+    set_up(extras_for(arguments))
     if arguments[:1] == ["test"]:
         os.environ.update(TEST_VARIABLES)
+    if (OFFLINE / "data").is_dir():
+        os.environ.setdefault("TFM_DATA_MIRROR", str(OFFLINE / "data"))
+    if not arguments or arguments[0] not in TAKE_PATHS:
+        os.chdir(ROOT)
     return hand_over(command) if command else 0
 
 
 def command_for(arguments: list[str]) -> list[str]:
     """Translate our command line into one for the Python in .venv."""
     if not arguments or arguments[0].startswith("-"):
-        return ["-m", "tfm_helpers.course.cli", "start", str(ROOT / "my_course"), *arguments]
+        return [*COURSE, "start", learners_folder(arguments), *arguments]
     name, *rest = arguments
+    if name == "progress":
+        return [*COURSE, name, learners_folder(rest), *rest]
+    if name in ("data", "assign", "grade"):
+        return [*COURSE, *arguments]
+    if name == "pack":
+        return [str(ROOT / "tools" / "pack.py"), *rest]
     if name == "test":
         return pytest_command(rest)
-    if name == "refresh":
-        return ["-m", "tools.refresh", *rest]
+    if name in ("refresh", "translations", "slides"):
+        return ["-m", f"tools.{name}", *rest]
     if name == "bench":
         return ["-m", "benchmarks", *rest]
-    if arguments == ["install"]:
+    if name == "install" and set(rest) <= set(EXTRAS):
         return []
     sys.exit(f"Unknown command: {' '.join(arguments)}\n\n{__doc__}")
+
+
+def learners_folder(arguments: list[str]) -> str:
+    """Each edition has its own, since a notebook that holds answers is never replaced."""
+    parser = argparse.ArgumentParser("python run.py", add_help=False, allow_abbrev=False)
+    parser.add_argument("--lang", choices=("en", "zh"))
+    chinese = parser.parse_known_args(arguments)[0].lang == "zh"
+    return str(ROOT / ("my_course_zh" if chinese else "my_course"))
+
+
+def extras_for(arguments: list[str]) -> set[str]:
+    name, *rest = arguments or [""]
+    if name == "install":
+        return set(rest)
+    if name == "slides" or (name == "test" and "--all" in rest):
+        return set(EXTRAS)
+    if (OFFLINE / "wheels").is_dir():  # They are at hand, and chapter 16 then just works.
+        return {"pretrained", "teaching"} if name in ("assign", "grade") else {"pretrained"}
+    return {"teaching"} if name in ("assign", "grade") else set()
 
 
 def pytest_command(arguments: list[str]) -> list[str]:
     # These are only defaults: pytest ignores testpaths when given a path, and obeys the last -m.
     if "--all" in arguments:
-        defaults = ["-o", "testpaths=tests notebooks"]
+        defaults = ["-p", "tools.thorough", "-rfEs", "-o", "testpaths=tests notebooks"]
     else:
         defaults = ["-o", f"testpaths=tests {CORE_NOTEBOOKS}", "-m", "not slow"]
     rest = [argument for argument in arguments if argument != "--all"]
     return ["-m", "pytest", "--nbval", "--nbval-current-env", *defaults, *rest]
 
 
-def set_up() -> None:
+def set_up(extras: set[str]) -> None:
     """Bring .venv up to date, doing no more than is needed."""
     stamp = read_stamp()
     location = str(VENV.resolve())
-    finished = {"location": location, "pins": pins_digest(), "project": str(ROOT)}
+    extras = extras | ({*str(stamp.get("extras", "")).split(",")} & {*EXTRAS})
+    wanted = ",".join(["test", *sorted(extras)])
+    finished = {"location": location, "pins": pins_digest(), "project": str(ROOT), "extras": wanted}
     if stamp == finished and has_modules():
         return
     # The scripts in a moved or copied environment still point at the old place.
     if stamp.get("location", location) != location or not repair_venv():
         create_venv()
-    STAMP.write_text(json.dumps({"location": location}), encoding="utf-8")
-    install()
+    begun = {"location": location, "extras": stamp.get("extras", "")}
+    STAMP.write_text(json.dumps(begun), encoding="utf-8")
+    install(wanted)
     STAMP.write_text(json.dumps(finished), encoding="utf-8")
 
 
@@ -147,11 +192,15 @@ def forget_half_installed_packages() -> None:
                 shutil.rmtree(metadata)
 
 
-def install() -> None:
+def install(extras: str) -> None:
     print(f"Installing the course into {VENV}. The first time takes a few minutes.", flush=True)
-    pip = [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", ".[test]"]
+    pip = [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", f".[{extras}]"]
+    attempts = [pip]
+    if (OFFLINE / "wheels").is_dir():  # The index is the fallback, for another system or Python.
+        attempts.insert(0, [*pip, "--no-index", "--find-links", str(OFFLINE / "wheels")])
     # PIP_USER: a `user = true` in pip's configuration is an error inside an environment.
-    if subprocess.run(pip, cwd=ROOT, env={**os.environ, "PIP_USER": "0"}).returncode:
+    env = {**os.environ, "PIP_USER": "0"}
+    if all(subprocess.run(attempt, cwd=ROOT, env=env).returncode for attempt in attempts):
         sys.exit(
             "The installation failed; pip's reason is above. Run the same command to carry on "
             "from here, or see docs/installing.md."
@@ -162,7 +211,6 @@ def install() -> None:
 
 def hand_over(command: list[str]) -> int:
     """Run the command in .venv, leaving Ctrl+C to it: JupyterLab asks before it shuts down."""
-    os.chdir(ROOT)
     os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", os.defpath)])
     if os.name != "nt":
         os.execv(PYTHON, [str(PYTHON), *command])

@@ -24,8 +24,9 @@ def budgets(device: torch.device) -> list[str]:
         started = time.perf_counter()
         execute(notebook)
         seconds, is_core = time.perf_counter() - started, path.name[:2] <= LAST_CORE
-        gigabytes, limit = float(notebook.cells[-1].outputs[0].text) / 1000, 120 if is_core else 240
-        aim = target(f"{limit} s and 3 GB", seconds <= limit and gigabytes <= 3)
+        gigabytes = float(notebook.cells[-1].outputs[0].text) / 1000
+        limit, memory = 120 if is_core else 240, 6 if path.name.startswith("16") else 3
+        aim = target(f"{limit} s and {memory} GB", seconds <= limit and gigabytes <= memory)
         lines.append((path.stem, f"{seconds:.0f} s", f"{gigabytes:.1f} GB", aim))
         core_seconds += seconds * is_core
     total = (

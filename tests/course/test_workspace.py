@@ -8,8 +8,8 @@ from tfm_helpers.course.workspace import RECORD, CopyReport, copy_course, course
 
 @pytest.fixture
 def source(tmp_path):
-    (tmp_path / "source" / "zh").mkdir(parents=True)
-    for name in ("00.ipynb", "01.ipynb", "zh/00.ipynb"):
+    (tmp_path / "source" / "more").mkdir(parents=True)
+    for name in ("00.ipynb", "01.ipynb", "more/00.ipynb"):
         (tmp_path / "source" / name).write_bytes(f"first {name}".encode())
     return tmp_path / "source"
 
@@ -27,7 +27,7 @@ def contents(folder):
 def test_the_first_start_copies_the_course_and_the_second_writes_nothing(
     source, folder, monkeypatch
 ):
-    assert copy_course(source, folder).added == ["00.ipynb", "01.ipynb", "zh/00.ipynb"]
+    assert copy_course(source, folder).added == ["00.ipynb", "01.ipynb", "more/00.ipynb"]
     assert contents(folder) == contents(source)
     monkeypatch.setattr(Path, "write_bytes", pytest.fail)
     assert copy_course(source, folder) == CopyReport()
@@ -35,7 +35,7 @@ def test_the_first_start_copies_the_course_and_the_second_writes_nothing(
 
 def test_what_running_the_notebooks_left_behind_is_not_copied(source, folder):
     course = contents(source)
-    for name in (".ipynb_checkpoints", "saved_models", "zh/__pycache__"):
+    for name in (".ipynb_checkpoints", "saved_models", "more/__pycache__"):
         (source / name).mkdir()
         (source / name / "file").write_bytes(b"")
     copy_course(source, folder)
@@ -60,7 +60,7 @@ def test_no_sequence_of_edits_updates_and_damaged_records_loses_work(source, fol
     rng, work = random.Random(0), {}
     copy_course(source, folder)
     for step in range(200):
-        name = rng.choice(["00.ipynb", "01.ipynb", "zh/00.ipynb", "02.ipynb"])
+        name = rng.choice(["00.ipynb", "01.ipynb", "more/00.ipynb", "02.ipynb"])
         event = rng.choice(["edit", "delete", "update", "update", "withdraw", "damage"])
         if event == "edit":
             work[name] = f"work {step}".encode()
@@ -103,7 +103,7 @@ def test_a_full_disk_leaves_no_half_notebook_and_the_next_start_finishes(
 
 
 def test_the_courses_own_folder_is_opened_as_it_is_and_never_copied_into(source):
-    assert copy_course(source, source / "zh" / "..") == CopyReport()
+    assert copy_course(source, source / "more" / "..") == CopyReport()
     assert not (source / RECORD).exists()
     with pytest.raises(ValueError, match="inside the course's own"):
         copy_course(source, source / "copy")

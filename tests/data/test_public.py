@@ -29,7 +29,7 @@ def test_no_other_data_is_swapped_in(offline, monkeypatch, load):
 
 
 @pytest.mark.slow
-@pytest.mark.github_data
+@pytest.mark.needs("news_large")
 def test_the_large_set_keeps_its_parts_and_agrees_with_the_small_one():
     train, valid, test = public.load_news_large()
     assert (len(train), len(valid), len(test)) == (33_590, 10_000, 10_000)
@@ -40,7 +40,7 @@ def test_the_large_set_keeps_its_parts_and_agrees_with_the_small_one():
 
 
 @pytest.mark.slow
-@pytest.mark.github_data
+@pytest.mark.needs("reviews")
 def test_the_reviews_are_whole():
     counts = Counter(label for _, label in public.load_reviews())
     assert counts == {"positive": 5322, "negative": 2443}

@@ -1,7 +1,7 @@
 """Tests that start kernels. nbval makes the plain run of each notebook."""
 
-import copy
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,33 +9,44 @@ from pathlib import Path
 
 import pytest
 
+from tfm_helpers.course.edition import chapter_bytes
+
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 
 
-def test_with_exercises_solved_and_cells_run_twice(chapter):
-    from tools.refresh import execute
+def nbval(folder, *flags, path=ROOT):
+    shutil.copy(ROOT / "conftest.py", folder)
+    return subprocess.run(
+        [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "--color=no", *flags],
+        cwd=folder,
+        env={**os.environ, "PYTHONPATH": str(path), "PYTHONIOENCODING": "utf-8"},
+        capture_output=True,
+        encoding="utf-8",
+    )
 
-    solutions = {stub.id: solution for stub, _, solution in chapter.exercises()}
-    notebook = copy.copy(chapter.notebook)
-    notebook.cells, compared = [], []
-    for cell in chapter.code:
-        first, second = copy.deepcopy(cell), copy.deepcopy(cell)
-        first.source = solutions.get(cell.id, cell.source)
-        second.id = f"{cell.id}-again"
-        once = cell in chapter.tagged("trains", "exercise")
-        notebook.cells += [first] if once else [first, second]
-        if not once and cell not in chapter.tagged("nbval-ignore-output"):
-            compared.append((first, second))
-    execute(notebook)
 
-    def text(cell):
-        return [out.get("text") or out.get("data", {}).get("text/plain") for out in cell.outputs]
+def test_the_thorough_pass_finds_a_cell_that_must_not_run_twice_and_a_wrong_solution(tmp_path):
+    from nbformat import v4, write
 
-    for first, second in compared:
-        assert text(first) == text(second), first.id
-        if "check" in first.metadata.get("tags", []):
-            assert ": passed" in text(first)[-1], first.id
+    cells = [
+        v4.new_code_cell("from tfm_helpers import check\nseen = []"),
+        v4.new_code_cell("seen.append(1)\nassert len(seen) == 1"),
+        v4.new_code_cell("seen.append(1)\nassert len(seen) == 3", metadata={"tags": ["trains"]}),
+        v4.new_code_cell("my_split = None", metadata={"tags": ["exercise"]}),
+        v4.new_code_cell('check("split_heads", my_split)', metadata={"tags": ["check"]}),
+        v4.new_markdown_cell("```python\nmy_split = max\n```", metadata={"tags": ["solution"]}),
+    ]
+    write(v4.new_notebook(cells=cells), tmp_path / "lesson.ipynb")
+    output = nbval(tmp_path, "-p", "tools.thorough").stdout
+    assert re.findall(r"^FAILED lesson.ipynb::Cell (\d)", output, re.MULTILINE) == ["1", "4"]
+
+
+def test_nbval_runs_two_chinese_chapters(tmp_path):
+    for name in ("02_self_attention_qkv.ipynb", "06_masks.ipynb"):
+        (tmp_path / name).write_bytes(chapter_bytes(ROOT / "notebooks" / name, "zh"))
+    result = nbval(tmp_path)
+    assert result.returncode == 0 and " passed" in result.stdout, result.stdout
 
 
 @pytest.mark.parametrize(
@@ -48,16 +59,9 @@ def test_with_exercises_solved_and_cells_run_twice(chapter):
 def test_a_broken_helper_fails_a_notebook(tmp_path, file, right, broken, notebook):
     shutil.copytree(ROOT / "tfm_helpers", tmp_path / "tfm_helpers")
     shutil.copy(ROOT / "notebooks" / f"{notebook}.ipynb", tmp_path)
-    shutil.copy(ROOT / "conftest.py", tmp_path)
     helper = tmp_path / "tfm_helpers" / "layers" / file
     source = helper.read_text(encoding="utf-8")
     assert right in source
     helper.write_text(source.replace(right, broken), encoding="utf-8")
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-x", "--nbval", "--nbval-current-env"],
-        cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": str(tmp_path), "PYTHONIOENCODING": "utf-8"},
-        capture_output=True,
-        encoding="utf-8",
-    )
+    result = nbval(tmp_path, "-x", path=tmp_path)
     assert result.returncode == 1 and "AssertionError" in result.stdout, result.stdout

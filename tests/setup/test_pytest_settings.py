@@ -59,6 +59,17 @@ def test_in_ci_only_gpu_tests_may_skip(outcomes):
     assert "1 skipped" in outcomes and "test_gpu" not in outcomes
 
 
+def test_a_chapter_whose_data_cannot_be_had_is_skipped_with_the_reason(tmp_path):
+    pytest.importorskip("nbval")
+    offline = "from tfm_helpers.data import download\ndownload._sources = lambda *_: iter(())\n"
+    settings = (ROOT / "conftest.py").read_text(encoding="utf-8")
+    (tmp_path / "conftest.py").write_text(settings + offline, encoding="utf-8")
+    shutil.copy(ROOT / "notebooks" / "12_experiments.ipynb", tmp_path)
+    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-rs"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0 and b"Could not get ChnSentiCorp" in done.stdout
+
+
 @pytest.mark.parametrize("test", ["test_here", "test_child"])
 def test_a_missing_encoding_is_an_error_in_our_code_only(outcomes, test):
     assert f"FAILED tests/test_a.py::{test}[tfm_helpers.careless]" in outcomes

@@ -36,7 +36,7 @@ class Machine:
 
     def start(self, *arguments):
         """Run run.py afresh. Returns the slow steps that it took."""
-        self.steps, self.handed = [], None
+        self.steps, self.asked, self.handed = [], [], None
         self.os = SimpleNamespace(
             name=self.system,
             environ={"PATH": "elsewhere"},
@@ -80,7 +80,8 @@ class Machine:
         if "--version" in arguments:
             return not self.metadata("pip").exists()
         if "install" in arguments:
-            assert arguments[3:] == ("-c", "constraints.txt", "-e", ".[test]")
+            assert arguments[3:6] == ("-c", "constraints.txt", "-e")
+            self.asked.append(arguments[6:])
             assert options["cwd"] == self.root
             return self.install("pip", "torch") if self.works("pip") else 1
         if arguments[:2] == ("-P", "-c"):
@@ -223,6 +224,44 @@ def test_the_tests_compare_the_core_chapters_with_encoding_warnings_on(machine):
 def test_install_starts_nothing(machine):
     assert machine.start("install") == ["venv", "pip"]
     assert (machine.handed, machine.returned) == (None, 0)
+
+
+def test_extras_are_installed_when_needed_and_stay(machine):
+    machine.start()
+    assert machine.asked == [(".[test]",)]
+    machine.start("install", "pretrained")
+    assert machine.asked == [(".[test,pretrained]",)]
+    machine.start("grade", "returned")
+    assert machine.asked == [(".[test,pretrained,teaching]",)]
+    machine.os.chdir.assert_not_called()
+    assert machine.start() == []
+    with pytest.raises(SystemExit, match="Unknown command: install bert"):
+        machine.start("install", "bert")
+
+
+def test_an_extra_that_failed_to_install_is_not_asked_for_again(machine):
+    machine.start()
+    machine.trouble["pip"] = 1
+    with pytest.raises(SystemExit, match="installation failed"):
+        machine.start("install", "pretrained")
+    machine.start()
+    assert machine.asked == [(".[test]",)]
+
+
+@pytest.mark.parametrize("flags", [["--lang", "zh"], ["--no-browser", "--lang=zh"]])
+def test_the_chinese_edition_has_its_own_folder(machine, flags):
+    machine.start(*flags)
+    assert machine.handed[2:] == ["start", str(machine.root / "my_course_zh"), *flags]
+
+
+def test_a_packed_folder_uses_its_wheels_and_data_before_the_network(machine):
+    for name in ("wheels", "data"):
+        (machine.root / "offline" / name).mkdir(parents=True)
+    machine.trouble["pip"] = 1
+    machine.start()
+    wheels = ("--no-index", "--find-links", str(machine.root / "offline" / "wheels"))
+    assert machine.asked == [(".[test,pretrained]", *wheels), (".[test,pretrained]",)]
+    assert machine.os.environ["TFM_DATA_MIRROR"] == str(machine.root / "offline" / "data")
 
 
 def test_help_a_typo_and_an_old_python_install_nothing(machine, capsys, monkeypatch):

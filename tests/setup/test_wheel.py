@@ -29,7 +29,9 @@ def wheel(tmp_path_factory):
 def test_it_holds_the_package_and_the_notebooks_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
-    modules = {file.relative_to(ROOT).as_posix() for file in ROOT.glob("tfm_helpers/**/*.py")}
+    kinds = ("py", "toml", "js", "css")
+    files = [file for kind in kinds for file in ROOT.glob(f"tfm_helpers/**/*.{kind}")]
+    modules = {file.relative_to(ROOT).as_posix() for file in files}
     notebooks = {f"tfm_helpers/notebooks/{file.name}" for file in ROOT.glob("notebooks/*.ipynb")}
     assert notebooks and modules | notebooks <= names
     assert all(name.startswith("tfm_helpers/notebooks/") for name in names - modules)
@@ -49,6 +51,9 @@ def test_the_installed_command_copies_the_course_and_keeps_work(wheel, tmp_path)
     assert (folder / "from_the_wheel.txt").exists()
     chapters = {file.name for file in ROOT.glob("notebooks/*.ipynb")}
     assert {file.name for file in folder.glob("*.ipynb")} == chapters
+
+    run(command, "start", "中文", "--lang", "zh", "--no-launch", **outside)
+    assert "预备知识" in (tmp_path / "中文" / "00_start_here.ipynb").read_text(encoding="utf-8")
 
     (folder / "00_start_here.ipynb").write_bytes(b"my answers")
     run(command, "start", folder.name, "--no-launch", **outside)

@@ -5,32 +5,39 @@ import io
 import sys
 from pathlib import Path
 
+from ..language import LANGUAGES, say, speaking
+from . import data_command
 from .lab import open_lab
-from .workspace import CopyReport, copy_course, course_folder
+from .record import course_progress
+from .workspace import CopyReport, copy_course, course_folder, language_of
 
 
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
     parser = _parser()
+    options, options.lab_flags = _parse(parser, arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The console may not know the folder's script.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return options.run(options)
+    except (OSError, ValueError) as error:
+        print(f"tfm-course {options.command}: {error}", file=sys.stderr)
+        return 1
+
+
+def _parse(
+    parser: argparse.ArgumentParser, arguments: list[str]
+) -> tuple[argparse.Namespace, list[str]]:
+    """The options, and the flags that `start` hands to JupyterLab."""
+    if arguments[:1] != ["start"]:
+        return parser.parse_args(arguments), []
     options, lab_flags = parser.parse_known_args(arguments)
     if lab_flags and options.no_launch:
         parser.error(f"--no-launch takes no JupyterLab flags: {' '.join(lab_flags)}")
     # In `start --port 9999 course`, the 9999 would be taken for the folder.
-    if lab_flags and arguments[:2] != [options.command, options.folder]:
+    if lab_flags and arguments.index(lab_flags[0], 1) < arguments.index(options.folder, 1):
         parser.error("put FOLDER first, then the flags for JupyterLab")
-
-    folder = Path(options.folder).expanduser()
-    try:
-        report = copy_course(course_folder(), folder)
-    except (OSError, ValueError) as error:
-        print(f"tfm-course: could not copy the course to {folder}. {error}", file=sys.stderr)
-        return 1
-    if isinstance(sys.stdout, io.TextIOWrapper):  # The console may not know the folder's script.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    print(_describe(report, folder), flush=True)
-    if not options.no_launch:
-        open_lab(folder, lab_flags)
-    return 0
+    return options, lab_flags
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,19 +52,47 @@ def _parser() -> argparse.ArgumentParser:
     )
     start.add_argument("folder", metavar="FOLDER", help="where your copy of the course lives")
     start.add_argument("--no-launch", action="store_true", help="only copy")
+    start.set_defaults(run=_start)
+    progress = commands.add_parser("progress", help="show the exercises that you have passed")
+    progress.add_argument("folder", metavar="FOLDER", nargs="?", default=".", help="your copy")
+    progress.set_defaults(run=_progress)
+    for command in (start, progress):
+        command.add_argument("--lang", choices=LANGUAGES, help="default: the copy's, or else en")
+    data_command.add_command(commands)
     return parser
 
 
+def _start(options: argparse.Namespace) -> int:
+    folder = Path(options.folder).expanduser()
+    language = options.lang or language_of(folder)
+    try:
+        report = copy_course(course_folder(), folder, language)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"could not copy the course to {folder}. {error}") from error
+    with speaking(language):
+        print(_describe(report, folder), flush=True)
+    if not options.no_launch:
+        open_lab(folder, options.lab_flags)
+    return 0
+
+
+def _progress(options: argparse.Namespace) -> int:
+    with speaking(options.lang or language_of(Path(options.folder).expanduser())):
+        print(course_progress(options.folder))
+    return 0
+
+
 def _describe(report: CopyReport, folder: Path) -> str:
-    lines = [f"Your course is in {folder.resolve()}"]
+    lines = [say("Your course is in {folder}", folder=folder.resolve())]
     if report.added:
-        lines.append(f"Added: {', '.join(report.added)}")
+        lines.append(say("Added: {files}", files=", ".join(report.added)))
     if report.updated:
-        lines.append(f"Updated, as you had not changed them: {', '.join(report.updated)}")
+        updated = ", ".join(report.updated)
+        lines.append(say("Updated, as you had not changed them: {files}", files=updated))
     if report.outdated:
-        lines.append("The course has a different version of these files now. Yours were kept:")
+        lines.append(say("The course has a different version of these files now. Yours were kept:"))
         lines += [f"  {name}" for name in report.outdated]
-        lines.append("To get the course's version, rename yours and run this command again.")
+        lines.append(say("To get the course's version, rename yours and run this command again."))
     return "\n".join(lines)
 
 

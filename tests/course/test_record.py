@@ -1,0 +1,54 @@
+import pytest
+
+import tfm_helpers as tfm
+from tfm_helpers.course.record import PASSED
+from tfm_helpers.course.workspace import RECORD
+
+
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    (tmp_path / RECORD).write_text("{}", encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def chapter_03(folder="."):
+    return next(row for row in tfm.course_progress(folder).splitlines() if row.startswith("| 03"))
+
+
+def test_only_a_pass_is_noted_and_it_stays(copy):
+    tfm.check("split_heads", lambda x, nhead: x)
+    assert "| 0 / " in chapter_03() and "split_heads" in chapter_03()
+    for answer in (tfm.split_heads, tfm.split_heads, None):
+        tfm.check("split_heads", answer)
+    assert "| 1 / " in chapter_03() and "split_heads" not in chapter_03()
+    assert (copy / PASSED).read_text(encoding="utf-8").split() == ["split_heads"]
+
+
+def test_a_notebook_in_a_subfolder_counts(copy, monkeypatch):
+    (copy / "week 1").mkdir()
+    monkeypatch.chdir(copy / "week 1")
+    tfm.check("split_heads", tfm.split_heads)
+    assert "| 1 / " in chapter_03(copy)
+
+
+def test_a_damaged_record_keeps_what_can_be_read(copy):
+    (copy / PASSED).write_bytes(b"\xef\xbb\xbfhead_focus\r\n\xff\x00unknown\r\nsplit_he")
+    tfm.check("split_heads", tfm.split_heads)
+    assert "| 2 / " in chapter_03()
+
+
+def test_a_record_that_cannot_be_written_costs_no_pass(copy):
+    (copy / PASSED).mkdir()
+    assert tfm.check("split_heads", tfm.split_heads).passed
+
+
+def test_nothing_is_written_outside_a_copy_or_when_switched_off(copy, monkeypatch):
+    monkeypatch.setenv("TFM_RECORD", "0")
+    tfm.check("split_heads", tfm.split_heads)
+    monkeypatch.delenv("TFM_RECORD")
+    (copy / RECORD).unlink()
+    tfm.check("split_heads", tfm.split_heads)
+    assert list(copy.iterdir()) == []
+    with pytest.raises(FileNotFoundError, match="tfm-course start"):
+        tfm.course_progress()

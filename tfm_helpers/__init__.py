@@ -6,22 +6,32 @@ there to be read, and may move.
 
 from .course.checking import Feedback, check
 from .course.faults import troubleshooting_table
+from .course.grading.asserting import assert_passes
 from .course.mysteries import mystery
 from .course.record import course_progress
 from .data.augment import augment
 from .data.batching import TextDataset, make_batches, pad
 from .data.dates import date_pairs
 from .data.files import read_labelled, read_texts, write_predictions
+from .data.grouping import grouped_split
+from .data.pair_batches import make_pair_batches
+from .data.poems import load_poems
+from .data.pretrained import BERT_FILES, find_bert, load_bert, local_bert
 from .data.public import LABEL_GLOSS, load_news, load_news_large, load_reviews
 from .data.recall import RECALL_VOCAB, recall_task
+from .data.sentence_pairs import load_sentence_pairs
 from .data.splits import split, stratified_split
+from .data.subwords import Subwords
 from .data.vectors import read_vectors
 from .data.vocabulary import Vocabulary
+from .inference.beam_search import beam_search
+from .inference.blanks import fill_blanks
 from .inference.decoding import greedy_decode
 from .inference.generation import generate, read_prefix
 from .inference.memory import peak_memory
 from .inference.pruning import prune_units
 from .inference.quantisation import quantise_int8
+from .inference.sampling import sampling_probabilities
 from .inference.timing import median_seconds
 from .language import set_language
 from .layers.attention import attention, fused_attention
@@ -34,6 +44,7 @@ from .layers.masks import masked_mean, padding_mask, subsequent_mask
 from .layers.multi_head import MultiHeadAttention, join_heads, split_heads
 from .layers.ngrams import common_ngrams
 from .layers.positions import LearnedPositions, PositionalEncoding, rope, sinusoids
+from .models.bert import Bert
 from .models.classifier import TransformerClassifier
 from .models.encoder_decoder import EncoderDecoder
 from .models.fast_classifier import FastClassifier
@@ -56,6 +67,8 @@ from .training.sweeps import mean_interval, sweep
 from .training.text_classifier import TextClassifier
 
 __all__ = [
+    "BERT_FILES",
+    "Bert",
     "ClassReport",
     "Decoder",
     "DecoderLayer",
@@ -78,14 +91,17 @@ __all__ = [
     "PositionalEncoding",
     "RECALL_VOCAB",
     "Report",
+    "Subwords",
     "TextClassifier",
     "TextDataset",
     "TokenEmbedding",
     "TransformerClassifier",
     "Vocabulary",
     "adversarial_loss",
+    "assert_passes",
     "attention",
     "augment",
+    "beam_search",
     "check",
     "class_report",
     "classification_accuracy",
@@ -98,15 +114,23 @@ __all__ = [
     "diagnose_data",
     "diagnose_history",
     "evaluate",
+    "fill_blanks",
+    "find_bert",
     "fit",
     "fused_attention",
     "generate",
     "greedy_decode",
+    "grouped_split",
     "join_heads",
+    "load_bert",
     "load_news",
     "load_news_large",
+    "load_poems",
     "load_reviews",
+    "load_sentence_pairs",
+    "local_bert",
     "make_batches",
+    "make_pair_batches",
     "masked_mean",
     "mean_interval",
     "median_seconds",
@@ -124,6 +148,7 @@ __all__ = [
     "read_vectors",
     "recall_task",
     "rope",
+    "sampling_probabilities",
     "set_language",
     "sinusoids",
     "split",

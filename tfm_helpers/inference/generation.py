@@ -1,13 +1,17 @@
 """Continuing a prompt with a `LanguageModel`, reading each token only once."""
 
 import math
+from collections.abc import Collection, Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ..layers.cache import KeyValueCache
 from ..models.language_model import LanguageModel
 from ..modes import evaluating
+from .sampling import check_sampling, next_token
 
 
 def read_prefix(model: LanguageModel, ids: Tensor) -> KeyValueCache:
@@ -23,24 +27,37 @@ def read_prefix(model: LanguageModel, ids: Tensor) -> KeyValueCache:
 
 def generate(
     model: LanguageModel,
-    ids: Tensor,
+    ids: Tensor | Sequence[Sequence[int]],
     new_tokens: int,
     *,
     prefix: KeyValueCache | None = None,
     end_id: int | None = None,
     use_cache: bool = True,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    banned_ids: Sequence[int] = (),
 ) -> Tensor:
-    """Continue the prompts `ids`, (batch, length), with the likeliest token each time.
+    """Continue the prompts `ids`, (batch, length), by default with the likeliest token each time.
 
     Returns the new ids alone, (batch, new_tokens), on the model's device.
 
-    prefix     From `read_prefix`: what comes before `ids`. It is left as it was, for the next call.
-    end_id     A row that has written this id gets padding from there on.
-    use_cache  With False, every step reads the whole text again, which is only slower.
+    ids         Or a list of lists of ids. With positions="rope" they may differ in length.
+    prefix      From `read_prefix`: what comes before `ids`. It is left as it was.
+    end_id      A row that has written this id gets padding from there on.
+    use_cache   With False, every step reads the whole text again, which is only slower.
+    temperature, top_k, top_p
+                Give any of them to draw each token from `sampling_probabilities` instead.
+                `torch.manual_seed` makes the draws repeatable.
+    banned_ids  Never written, such as the id of <unk>. Nor is padding.
     """
-    ids = _prompt(model, ids)
+    ids = _pad_left(model, ids, prefix) if isinstance(ids, list | tuple) else _prompt(model, ids)
     if new_tokens < 0:
         raise ValueError(f"new_tokens cannot be negative; got {new_tokens}.")
+    if temperature is None:
+        temperature = 0.0 if top_k is None and top_p is None else 1.0
+    check_sampling(temperature, top_k, top_p)
+    never = _never_written(model, banned_ids)
     cache = KeyValueCache() if prefix is None else _branch(prefix, model, len(ids))
     if not use_cache and cache.ids is not None:
         ids = torch.cat([cache.ids, ids], dim=1)
@@ -49,8 +66,8 @@ def generate(
     with evaluating(model):
         for step in range(new_tokens):
             logits = model(ids, cache=cache if use_cache else None)[:, -1]
-            logits[:, 0] = -math.inf  # padding is never the next token
-            token = logits.argmax(dim=-1, keepdim=True).masked_fill(ended, 0)
+            logits[:, never] = -math.inf
+            token = next_token(logits, temperature, top_k, top_p).masked_fill(ended, 0)
             written[:, step : step + 1] = token
             if end_id is not None:
                 ended |= token == end_id
@@ -60,7 +77,7 @@ def generate(
     return written
 
 
-def _prompt(model: LanguageModel, ids: Tensor) -> Tensor:
+def _prompt(model: LanguageModel, ids: object) -> Tensor:
     if not isinstance(model, LanguageModel):
         raise ValueError(f"The model must be a LanguageModel, not a {type(model).__name__}.")
     if not isinstance(ids, Tensor) or ids.dim() != 2 or not ids.numel():
@@ -71,9 +88,44 @@ def _prompt(model: LanguageModel, ids: Tensor) -> Tensor:
     if (ids == 0).any():
         raise ValueError(
             "The prompts hold padding, which would take up positions and change the result. "
-            "Put only prompts of equal length in one batch."
+            "Put only prompts of equal length in one tensor, or give generate a list of lists "
+            "of ids, with no padding."
         )
     return ids.to(model.embedding.tokens.weight.device)
+
+
+def _pad_left(
+    model: LanguageModel, prompts: Sequence[Sequence[int]], prefix: KeyValueCache | None
+) -> Tensor:
+    """Padding goes first, so that every row ends on a real token and keeps its distances."""
+    if not prompts or not all(isinstance(row, list | tuple) and row for row in prompts):
+        raise ValueError(
+            "ids must be a tensor of shape (batch, length), or a list of lists of ids with "
+            "at least one token in each, such as [vocab.encode(['<bos>', *text])]."
+        )
+    if not all(isinstance(i, Integral) for row in prompts for i in row):
+        raise ValueError("The prompts must hold integers. Turn text into ids with vocab.encode.")
+    rows = [_prompt(model, torch.tensor([row]))[0] for row in prompts]
+    if len({len(row) for row in rows}) > 1 and (
+        prefix is not None or model.embedding.positions is not None
+    ):
+        raise ValueError(
+            'Prompts of unequal length need a model with positions="rope", and no prefix: '
+            "otherwise padding would change the result. Continue them one at a time."
+        )
+    return pad_sequence(rows, batch_first=True, padding_side="left")
+
+
+def _never_written(model: LanguageModel, banned_ids: Sequence[int]) -> list[int]:
+    size = model.embedding.tokens.num_embeddings
+    if not isinstance(banned_ids, Collection) or not all(i in range(size) for i in banned_ids):
+        raise ValueError(
+            f"banned_ids must be a list of ids from 0 to {size - 1}; got {banned_ids!r:.60}."
+        )
+    never = sorted({0, *map(int, banned_ids)})  # 0 is padding
+    if len(never) == size:
+        raise ValueError("banned_ids holds every token. Leave at least one that may be written.")
+    return never
 
 
 def _branch(prefix: KeyValueCache, model: LanguageModel, batch: int) -> KeyValueCache:

@@ -14,6 +14,7 @@ class LanguageModel(nn.Module):
     """(batch, length) ids -> (batch, length, vocab_size) logits. Id 0 is padding.
 
     With no source to attend to, a decoder layer is just an encoder layer under a causal mask.
+    With `tie_embeddings`, one matrix both embeds the input and scores the output (chapter 14).
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class LanguageModel(nn.Module):
         positions: str = "sinusoidal",
         max_len: int = 5000,
         embedding_std: float = 0.1,
+        tie_embeddings: bool = False,
     ):
         super().__init__()
         self.embedding = TokenEmbedding(
@@ -44,6 +46,8 @@ class LanguageModel(nn.Module):
             rope=positions == "rope",
         )
         self.head = nn.Linear(d_model, vocab_size)
+        if tie_embeddings:
+            self.head.weight = self.embedding.tokens.weight
 
     def forward(
         self, ids: Tensor, *, cache: KeyValueCache | None = None, return_weights: bool = False

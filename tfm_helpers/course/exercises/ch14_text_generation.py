@@ -1,0 +1,261 @@
+"""Exercises of chapter 14."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from ..exercise import Exercise, Mistake, numbers
+
+
+def _scored_cases() -> Iterator[tuple[Tensor, Tensor]]:
+    yield torch.tensor([[0.5, 0.125]]), torch.tensor([[True, True]])
+    yield torch.tensor([[0.5, 0.25], [0.1, 0.9]]), torch.tensor([[True, True], [True, False]])
+    for lengths in ([5, 2, 3], [1, 7, 4, 4]):
+        keep = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+        yield torch.randint(1, 20, keep.shape) / 20, keep
+
+
+def _perplexity(chances: Tensor, keep: Tensor) -> float:
+    return float((-chances[keep].log().mean()).exp())
+
+
+def _row_losses(chances: Tensor, keep: Tensor) -> Tensor:
+    return -(chances.log() * keep).sum(dim=1) / keep.sum(dim=1)
+
+
+def _min_p_cases() -> Iterator[tuple[Tensor, float]]:
+    yield torch.tensor([[0.15, 0.5, 0.05, 0.3]]), 0.2
+    yield torch.tensor([[0.8, 0.15, 0.05], [0.25, 0.35, 0.4]]), 0.4
+    yield torch.tensor([[0.125, 0.5, 0.25, 0.125]]), 0.5
+    for batch, size, ratio in ((3, 6, 0.15), (5, 5, 0.3)):
+        yield numbers(batch, size).softmax(dim=-1), ratio
+
+
+def _largest(probabilities: Tensor) -> Tensor:
+    return probabilities.amax(dim=-1, keepdim=True)
+
+
+def _rescaled(kept: Tensor) -> Tensor:
+    return kept / kept.sum(dim=-1, keepdim=True)
+
+
+def _kept(probabilities: Tensor, ratio: float) -> Tensor:
+    return probabilities * (probabilities >= ratio * _largest(probabilities))
+
+
+def _min_p(probabilities: Tensor, ratio: float) -> Tensor:
+    return _rescaled(_kept(probabilities, ratio))
+
+
+def _padded_cases() -> Iterator[tuple[Tensor]]:
+    yield (torch.tensor([[2, 7, 5], [0, 2, 9]]),)
+    for lengths in ([1, 5, 3], [6, 2, 4, 6]):
+        keep = torch.arange(max(lengths), 0, -1) <= torch.tensor(lengths)[:, None]
+        yield (torch.randint(1, 10, keep.shape) * keep,)
+
+
+def _padded_positions(ids: Tensor) -> Tensor:
+    return ((ids != 0).cumsum(dim=1) - 1).clamp(min=0)
+
+
+def _columns(ids: Tensor) -> Tensor:
+    return torch.arange(ids.size(1)).expand_as(ids)
+
+
+def _penalty_cases() -> Iterator[tuple[Tensor, list[int], float]]:
+    yield torch.tensor([1.0, 4.0, -1.0, -3.0]), [1, 2], 2.0
+    yield torch.tensor([3.0, -2.0, 0.6]), [0, 1, 0, 1], 1.5
+    yield numbers(4), [], 2.0
+    for size in (6, 12):
+        yield numbers(size), torch.randint(size, (size,)).tolist(), 1.25
+
+
+def _lowered(logit: Tensor, penalty: float) -> Tensor:
+    return logit / penalty if logit > 0 else logit * penalty
+
+
+def _penalising(
+    change: Callable[[Tensor, float], Tensor] = _lowered, once: bool = True
+) -> Callable[[Tensor, list[int], float], Tensor]:
+    def penalise(logits: Tensor, written: list[int], penalty: float) -> Tensor:
+        logits = logits.clone()
+        for token in set(written) if once else written:
+            logits[token] = change(logits[token], penalty)
+        return logits
+
+    return penalise
+
+
+EXERCISES = [
+    Exercise(
+        "perplexity",
+        _scored_cases,
+        _perplexity,
+        (
+            Mistake(
+                "padding_counted",
+                "The padding counts in your mean. Only the real tokens should.",
+                lambda chances, keep: _perplexity(chances, torch.ones_like(keep)),
+            ),
+            Mistake(
+                "divided_by_all_positions",
+                "You leave the padding out of the sum, but not out of the number you divide by.",
+                lambda chances, keep: _perplexity(chances, keep) ** float(keep.float().mean()),
+            ),
+            Mistake(
+                "cross_entropy",
+                "That is the cross-entropy. One step remains, to undo the logarithm.",
+                lambda chances, keep: float(-chances[keep].log().mean()),
+            ),
+            Mistake(
+                "sign_missing",
+                "That is a typical probability, below 1. A perplexity is at least 1: "
+                "look at the sign.",
+                lambda chances, keep: 1 / _perplexity(chances, keep),
+            ),
+            Mistake(
+                "not_per_token",
+                "Your result grows with the length of the text. It should be per token.",
+                lambda chances, keep: float((-chances[keep].log().sum()).exp()),
+            ),
+            Mistake(
+                "two_bases",
+                "You take the logarithm in one base, and undo it in another.",
+                lambda chances, keep: float(2 ** -chances[keep].log().mean()),
+            ),
+            Mistake(
+                "mean_before_logarithm",
+                "You average the probabilities. It is their logarithms that are averaged.",
+                lambda chances, keep: float(1 / chances[keep].mean()),
+            ),
+            Mistake(
+                "mean_after_exponential",
+                "You average each token's own perplexity. The mean belongs inside the exponential.",
+                lambda chances, keep: float((1 / chances[keep]).mean()),
+            ),
+            Mistake(
+                "mean_of_row_losses",
+                "Each row weighs the same in your mean, however short. Each token should.",
+                lambda chances, keep: float(_row_losses(chances, keep).mean().exp()),
+            ),
+            Mistake(
+                "mean_of_row_perplexities",
+                "That is the mean of the rows' perplexities. Treat all the tokens as one text.",
+                lambda chances, keep: float(_row_losses(chances, keep).exp().mean()),
+            ),
+        ),
+    ),
+    Exercise(
+        "min_p",
+        _min_p_cases,
+        _min_p,
+        (
+            Mistake(
+                "not_rescaled",
+                "You keep the right tokens, but their probabilities no longer add up to 1.",
+                _kept,
+            ),
+            Mistake(
+                "fixed_threshold",
+                "You compare with the ratio itself. The bar should rise and fall with the "
+                "likeliest token's probability.",
+                lambda p, ratio: _rescaled(p * (p >= ratio)),
+            ),
+            Mistake(
+                "largest_of_the_batch",
+                "One row's likeliest token sets the bar for all the rows. Each needs its own.",
+                lambda p, ratio: _rescaled(p * (p >= ratio * p.max())),
+            ),
+            Mistake(
+                "rescaled_over_the_batch",
+                "The whole batch adds up to 1. Each row should.",
+                lambda p, ratio: _kept(p, ratio) / _kept(p, ratio).sum(),
+            ),
+            Mistake(
+                "softmax_of_probabilities",
+                "Softmax is for logits. Given probabilities, it brings the dropped tokens back, "
+                "since exp(0) is 1.",
+                lambda p, ratio: _kept(p, ratio).softmax(dim=-1),
+            ),
+            Mistake(
+                "softmax_of_the_kept",
+                "You keep the right tokens, but softmax is for logits. Given probabilities, it "
+                "changes their proportions.",
+                lambda p, ratio: p.masked_fill(_kept(p, ratio) == 0, -torch.inf).softmax(dim=-1),
+            ),
+            Mistake(
+                "token_on_the_bar_dropped",
+                "Nearly. A token that is exactly on the bar should stay.",
+                lambda p, ratio: _rescaled(p * (p > ratio * _largest(p))),
+            ),
+        ),
+    ),
+    Exercise(
+        "padded_positions",
+        _padded_cases,
+        _padded_positions,
+        (
+            Mistake(
+                "columns",
+                "Those are the columns' numbers. In a padded row, the first real token is not "
+                "in column 0.",
+                _columns,
+            ),
+            Mistake(
+                "padding_takes_positions",
+                "The padding has position 0, but the real tokens after it still count it.",
+                lambda ids: _columns(ids) * (ids != 0),
+            ),
+            Mistake(
+                "counted_from_one",
+                "You count the real tokens from 1. Positions start at 0.",
+                lambda ids: (ids != 0).cumsum(dim=1),
+            ),
+            Mistake(
+                "minus_one_for_padding",
+                "The real tokens are right, but the padding gets -1, which an nn.Embedding "
+                "would refuse.",
+                lambda ids: (ids != 0).cumsum(dim=1) - 1,
+            ),
+            Mistake(
+                "negative_padding",
+                "The real tokens are right, but the padding gets negative positions.",
+                lambda ids: _columns(ids) - (ids == 0).sum(dim=1, keepdim=True),
+            ),
+            Mistake(
+                "counted_down_the_batch",
+                "You count down the rows of the batch. Count along each row.",
+                lambda ids: ((ids != 0).cumsum(dim=0) - 1).clamp(min=0),
+            ),
+        ),
+    ),
+    Exercise(
+        "repetition_penalty_bug",
+        _penalty_cases,
+        _penalising(),
+        (
+            Mistake(
+                "negative_logits_spared",
+                "No token gains any more, but one with a negative logit now escapes the penalty.",
+                _penalising(lambda logit, penalty: logit / penalty if logit > 0 else logit),
+            ),
+            Mistake(
+                "always_multiplied",
+                "Now the negative logits fall, but the positive ones rise.",
+                _penalising(lambda logit, penalty: logit * penalty),
+            ),
+            Mistake(
+                "subtracted",
+                "Subtracting is a sound penalty too, but a different one. This one is a factor.",
+                _penalising(lambda logit, penalty: logit - penalty),
+            ),
+            Mistake(
+                "once_for_each_use",
+                "The direction is right now, but a token written twice is penalised twice.",
+                _penalising(once=False),
+            ),
+        ),
+        planted=_penalising(lambda logit, penalty: logit / penalty),
+    ),
+]

@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from tfm_helpers.language import speaking
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
@@ -14,3 +16,10 @@ def same_start(request, monkeypatch):
     monkeypatch.setenv("TFM_PROGRESS", "0")
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.setenv("TFM_DEVICE", "cuda" if request.node.get_closest_marker("gpu") else "cpu")
+
+
+@pytest.fixture(autouse=True)
+def same_language():
+    """Every test starts in English, and a language that it chooses ends with it."""
+    with speaking("en"):
+        yield

@@ -125,6 +125,13 @@ def test_another_wrong_answer_gets_the_first_failing_input_side_by_side():
         ("row_sums", lambda x, f: solution(x, f).long(), "floating-point numbers, not integers"),
         ("row_sums", lambda x, f: solution(x, f) * math.nan, "holds NaN"),
         ("row_sums", lambda x, f: solution(x, f) + 0.01, "other values"),
+        ("row_sums", lambda x, f: x.max(dim=1), "max returns a pair, (values, indices)"),
+        ("row_sums", lambda x, f: x - x.max(dim=1), "max returns a pair"),
+        ("row_sums", lambda x, f: x.min(1).sum(), "min returns a pair"),
+        ("row_sums", lambda x, f: torch.exp(x.max(1)), "max returns a pair"),
+        ("pair", lambda x, f: (x.max(0), x), "max returns a pair"),
+        ("row_sums", lambda x, f: x.tolist()[9], "A list has no item at that index"),
+        ("row_sums", lambda x, f: [].pop(), "A list has no item at that index"),
         ("row_sums", lambda x: x, "must accept the arguments (x, factor)"),
         ("row_sums", torch.no_grad()(lambda x: x), "must accept the arguments (x, factor)"),
         ("row_sums", torch.ones(2), "Pass the function itself"),
@@ -225,6 +232,13 @@ def test_the_verdict_does_not_depend_on_the_random_state_or_the_gradient_mode():
 def test_a_choice(answer, status, mistake, words):
     feedback = check("choice", answer)
     assert (feedback.status, feedback.mistake) == (status, mistake) and words in feedback.message
+
+
+@pytest.mark.parametrize("text", ["$x$", r"\(x\)", "x"])
+def test_the_learners_text_is_not_typeset_as_a_formula(text):
+    page = check("row_sums", raising(ValueError(text)))._repr_html_()
+    assert text in page
+    assert page.startswith('<div class="tex2jax_ignore mathjax_ignore"') == (text != "x")
 
 
 def test_the_learners_text_stays_text_in_html():

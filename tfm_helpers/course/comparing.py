@@ -11,61 +11,88 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..language import say
 from ..text_width import text_width
 
 MAX_LINES = 14
 
 
-def difference(expected: Any, actual: Any, tolerance: float) -> str | None:
-    """How `actual` differs, in a few words, or None if it does not. NaN equals NaN."""
+def difference(expected: Any, actual: Any, tolerance: float, part: str = "") -> str | None:
+    """A sentence on how `actual`, which it calls `part`, differs; or None. NaN equals NaN."""
+    fields = {"part": part or say("result"), "kind": type(actual).__name__}
     if isinstance(expected, Tensor):
-        return _tensor_difference(expected, actual, tolerance)
+        if not isinstance(actual, Tensor):
+            return say(
+                "On the input below, your {part} should be a tensor, not a {kind}.", **fields
+            )
+        return _tensor_difference(expected, actual, tolerance, fields["part"])
     if isinstance(expected, tuple | list):
         if not isinstance(actual, tuple | list):
-            return f"should be a {type(expected).__name__}, not a {type(actual).__name__}"
+            return say(
+                "On the input below, your {part} should be a {wanted}, not a {kind}.",
+                wanted=type(expected).__name__,
+                **fields,
+            )
         if len(actual) != len(expected):
-            return f"should have {len(expected)} items, not {len(actual)}"
-        parts = (difference(e, a, tolerance) for e, a in zip(expected, actual, strict=True))
-        return "has other items than expected" if any(parts) else None
-    if isinstance(expected, Mapping):
+            return say(
+                "On the input below, your {part} should have {wanted} items, not {count}.",
+                wanted=len(expected),
+                count=len(actual),
+                **fields,
+            )
+        if any(difference(e, a, tolerance) for e, a in zip(expected, actual, strict=True)):
+            return say("On the input below, your {part} has other items than expected.", **fields)
+    elif isinstance(expected, Mapping):
         if not isinstance(actual, Mapping):
-            return f"should be a dict, not a {type(actual).__name__}"
+            return say("On the input below, your {part} should be a dict, not a {kind}.", **fields)
         if actual.keys() != expected.keys():
-            return "has other keys than expected"
-        parts = (difference(expected[key], actual[key], tolerance) for key in expected)
-        return "has other values than expected" if any(parts) else None
-    if isinstance(expected, Real):
+            return say("On the input below, your {part} has other keys than expected.", **fields)
+        if any(difference(expected[key], actual[key], tolerance) for key in expected):
+            return say("On the input below, your {part} has other values than expected.", **fields)
+    elif isinstance(expected, Real):
         single = hasattr(actual, "item") and math.prod(actual.shape) == 1  # from torch or NumPy
         number = actual.item() if single else actual
         if not isinstance(number, Real):
-            return f"should be a number, not a {type(actual).__name__}"
+            return say(
+                "On the input below, your {part} should be a number, not a {kind}.", **fields
+            )
         slack = 0 if isinstance(expected, int) else tolerance
         close = math.isclose(number, expected, rel_tol=slack, abs_tol=slack**2)
-        return (
-            None if close or (math.isnan(number) and math.isnan(expected)) else "has another value"
-        )
-    same = (expected == actual) is True
-    return None if same else "is not the expected one"
+        if not (close or (math.isnan(number) and math.isnan(expected))):
+            return say("On the input below, your {part} has another value.", **fields)
+    elif (expected == actual) is not True:
+        return say("On the input below, your {part} is not the expected one.", **fields)
+    return None
 
 
-def _tensor_difference(expected: Tensor, actual: Any, tolerance: float) -> str | None:
-    if not isinstance(actual, Tensor):
-        return f"should be a tensor, not a {type(actual).__name__}"
+def _tensor_difference(expected: Tensor, actual: Tensor, tolerance: float, part: str) -> str | None:
     if actual.shape != expected.shape:
-        return f"should have the shape {tuple(expected.shape)}, not {tuple(actual.shape)}"
+        return say(
+            "On the input below, your {part} should have the shape {wanted}, not {shape}.",
+            part=part,
+            wanted=tuple(expected.shape),
+            shape=tuple(actual.shape),
+        )
     if _kind(actual) != _kind(expected):
-        return f"should hold {_kind(expected)}, not {_kind(actual)}"
+        return say(
+            "On the input below, your {part} should hold {wanted}, not {kind}.",
+            part=part,
+            wanted=_kind(expected),
+            kind=_kind(actual),
+        )
     ours, theirs = expected.detach().double(), actual.detach().cpu().double()
     slack = tolerance if expected.is_floating_point() else 0
     if torch.allclose(theirs, ours, rtol=slack, atol=slack, equal_nan=True):
         return None
-    return "holds NaN" if theirs.isnan().any() else "has the right shape but other values"
+    if theirs.isnan().any():
+        return say("On the input below, your {part} holds NaN.", part=part)
+    return say("On the input below, your {part} has the right shape but other values.", part=part)
 
 
 def _kind(tensor: Tensor) -> str:
     if tensor.dtype == torch.bool:
-        return "booleans"
-    return "floating-point numbers" if tensor.is_floating_point() else "integers"
+        return say("booleans")
+    return say("floating-point numbers") if tensor.is_floating_point() else say("integers")
 
 
 def show_inputs(function: Callable[..., Any], case: Sequence[Any]) -> str:
@@ -77,7 +104,7 @@ def show_inputs(function: Callable[..., Any], case: Sequence[Any]) -> str:
 
 
 def side_by_side(expected: Any, actual: Any) -> str:
-    left, right = ["expected", *_lines(expected)], ["actual", *_lines(actual)]
+    left, right = [say("expected"), *_lines(expected)], [say("actual"), *_lines(actual)]
     width = max(map(text_width, left))
     rows = zip_longest(left, right, fillvalue="")
     lines = (f"{ours}{' ' * (width - text_width(ours))}  |  {theirs}" for ours, theirs in rows)
@@ -91,11 +118,12 @@ def _lines(value: Any) -> list[str]:
         values = value.detach().cpu()
         array = (values.double() if values.is_floating_point() else values).numpy()
         text = numpy.array2string(array, precision=3, suppress_small=True, threshold=200)
-        lines = [f"tensor of shape {tuple(value.shape)}", *filter(None, text.splitlines())]
+        heading = say("tensor of shape {shape}", shape=tuple(value.shape))
+        lines = [heading, *filter(None, text.splitlines())]
     elif isinstance(value, float):
         lines = [f"{value:.6g}"]
     elif inspect.isroutine(value):
-        lines = [f"the function {value.__name__}"]
+        lines = [say("the function {name}", name=value.__name__)]
     else:
         lines = pprint.pformat(value, width=60, compact=True).splitlines() or [""]
     return lines if len(lines) <= MAX_LINES else [*lines[:MAX_LINES], "..."]

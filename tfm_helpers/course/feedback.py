@@ -1,9 +1,11 @@
 """What `check` returns, and how it looks."""
 
 import html
+import re
 from dataclasses import dataclass
 
 COLOURS = {"passed": "#029e73", "not_attempted": "#949494", "wrong": "#d55e00", "error": "#d55e00"}
+FORMULA = re.compile(r"\$|\\[(\[]|\\begin")  # how the formulas of a notebook start
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,4 +33,6 @@ class Feedback:
         verdict, _, evidence = self.message.partition("\n\n")
         details = f'<pre style="white-space: pre">{html.escape(evidence)}</pre>' if evidence else ""
         style = f"border-left: 4px solid {COLOURS[self.status]}; padding: 4px 10px"
-        return f'<div style="{style}">{html.escape(verdict)}{details}</div>'
+        # The two classes stop a notebook from typesetting a learner's "$x$".
+        classes = ' class="tex2jax_ignore mathjax_ignore"' if FORMULA.search(self.message) else ""
+        return f'<div{classes} style="{style}">{html.escape(verdict)}{details}</div>'

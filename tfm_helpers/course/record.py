@@ -40,7 +40,7 @@ def _rows(passed: set[str]) -> Iterator[tuple[str, str, str]]:
     for chapter, exercises in exercises_by_chapter().items():
         left = [f"`{exercise.name}`" for exercise in exercises if exercise.name not in passed]
         count = len(exercises) - len(left)
-        yield chapter, f"{count} / {len(exercises)}", ", ".join(left)
+        yield chapter, f"{count} / {len(exercises)}", say(", ").join(left)
         done, total = done + count, total + len(exercises)
     yield say("All"), f"{done} / {total}", ""
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
+from ..language import say
 from ..training.history import History
 from .theme import COLOURS, axes, name_axes, plain, use_font
 
@@ -84,21 +85,28 @@ def bars(
     return name_axes(ax, title, xlabel, "")
 
 
-def history(run: History, *, score: str = "accuracy", title: str = "") -> list[Axes]:
-    """The losses, the validation score and the learning rate of a run. The best epoch is marked."""
+def history(run: History, *, score: str | None = None, title: str = "") -> list[Axes]:
+    """The losses, the validation score and the learning rate of a run. The best epoch is marked.
+
+    `score` is the name of the score, if that is not the accuracy.
+    """
     use_font()
     count = 1 + bool(run.valid_score) + bool(run.step_lr)
     figure = plt.figure(figsize=(3.3 * count + 0.4, 3), layout="constrained")
     panels = [figure.add_subplot(1, count, place + 1) for place in range(count)]
-    losses = {"training": run.train_loss} | (
-        {"validation": run.valid_loss} if run.valid_loss else {}
+    losses = {say("training"): run.train_loss} | (
+        {say("validation"): run.valid_loss} if run.valid_loss else {}
     )
-    by_epoch = [lines(losses, xlabel="epoch", ylabel="loss", ax=panels[0])]
+    by_epoch = [lines(losses, xlabel=say("epoch"), ylabel=say("loss"), ax=panels[0])]
     if run.valid_score:
-        label = f"validation {score}"
-        by_epoch.append(lines({"": run.valid_score}, xlabel="epoch", ylabel=label, ax=panels[1]))
+        label = (
+            say("validation accuracy") if score is None else say("validation {score}", score=score)
+        )
+        by_epoch.append(
+            lines({"": run.valid_score}, xlabel=say("epoch"), ylabel=label, ax=panels[1])
+        )
     if run.step_lr:
-        lines({"": run.step_lr}, xlabel="step", ylabel="learning rate", ax=panels[-1])
+        lines({"": run.step_lr}, xlabel=say("step"), ylabel=say("learning rate"), ax=panels[-1])
     for ax in by_epoch if run.best_epoch else []:
         ax.axvline(run.best_epoch or 0, color=COLOURS["grey"], linestyle=":")
     if title:

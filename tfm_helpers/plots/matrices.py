@@ -10,6 +10,7 @@ import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
+from ..language import say
 from .theme import axes, name_axes, plain, use_font
 
 
@@ -19,8 +20,8 @@ def heatmap(
     columns: Sequence[object] | None = None,
     *,
     title: str = "",
-    xlabel: str = "key",
-    ylabel: str = "query",
+    xlabel: str | None = None,
+    ylabel: str | None = None,
     numbers: bool | None = None,
     vmax: float | None = None,
     ax: Axes | None = None,
@@ -29,6 +30,7 @@ def heatmap(
 
     Cells show their `numbers` if the matrix is small; otherwise there is a colour bar. With
     negative values the colours run from red through white to blue. NaN and −∞ are grey.
+    The axes are called "key" and "query", unless `xlabel` and `ylabel` name them.
     """
     given = torch.as_tensor(matrix).detach().cpu()
     if given.dim() != 2 or not given.numel():
@@ -67,6 +69,8 @@ def heatmap(
     ax.tick_params(axis="y", labelrotation=0)
     if columns is None or all(len(str(column)) <= 2 for column in columns):
         ax.tick_params(axis="x", labelrotation=0)
+    xlabel = say("key") if xlabel is None else xlabel
+    ylabel = say("query") if ylabel is None else ylabel
     return name_axes(ax, title, xlabel, ylabel)
 
 
@@ -91,7 +95,8 @@ def heads(
     panels = [figure.add_subplot(down, across, head + 1) for head in range(len(weights))]
     top = weights.nan_to_num(0, 0, 0).abs().max().item()
     for head, ax in enumerate(panels):
-        heatmap(weights[head], rows, columns, title=f"head {head}", numbers=False, vmax=top, ax=ax)
+        name = say("head {head}", head=head)
+        heatmap(weights[head], rows, columns, title=name, numbers=False, vmax=top, ax=ax)
         if (bar := ax.collections[0].colorbar) is not None and head < len(weights) - 1:
             bar.remove()
     if title:
@@ -120,4 +125,4 @@ def confusion(
     names = [f"{label}\n{gloss[label]}" if gloss and label in gloss else label for label in labels]
     side = min(8.0, 1.2 + 0.7 * len(labels))
     ax = axes(ax, (1.6 * side, side))
-    return heatmap(counts, names, title=title, xlabel="predicted", ylabel="true", ax=ax)
+    return heatmap(counts, names, title=title, xlabel=say("predicted"), ylabel=say("true"), ax=ax)

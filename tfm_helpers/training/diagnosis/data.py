@@ -6,7 +6,8 @@ from itertools import combinations
 
 from ...data.rows import same_text_key
 from ...data.vocabulary import PAD, Vocabulary
-from .report import CannotRun, Outcome, Report, run_checks
+from ...language import say
+from .report import CannotRun, Outcome, Report, listed, run_checks, sentences
 
 Row = tuple[Sequence[str], str]
 Splits = dict[str, list[Row]]
@@ -41,7 +42,7 @@ def diagnose_data(
             splits[name] = rows
     keys = {name: [_key(text) for text, _ in rows] for name, rows in splits.items()}
     return run_checks(
-        "Data",
+        say("Data"),
         {
             "overlap": lambda: _overlap(splits, keys),
             "duplicates": lambda: _duplicates(splits, keys),
@@ -62,10 +63,17 @@ def _overlap(splits: Splits, keys: dict[str, list[str]]) -> Outcome:
         known = set(keys[first]) - {""}
         if shared := [i for i, key in enumerate(keys[second]) if key in known]:
             found.append(
-                f"{_share(len(shared), len(keys[second]))} texts of {second} are also in {first}, "
-                f"such as {_quote(splits[second][shared[0]][0])}."
+                say(
+                    "{count:,} of the {total:,} texts of {second} are also in {first}, "
+                    "such as {text}.",
+                    count=len(shared),
+                    total=len(keys[second]),
+                    second=second,
+                    first=first,
+                    text=_quote(splits[second][shared[0]][0]),
+                )
             )
-    return bool(found), " ".join(found) or "No text is in two splits."
+    return bool(found), sentences(*found) or say("No text is in two splits.")
 
 
 def _duplicates(splits: Splits, keys: dict[str, list[str]]) -> Outcome:
@@ -78,10 +86,16 @@ def _duplicates(splits: Splits, keys: dict[str, list[str]]) -> Outcome:
             seen.add((key, label))
         if repeats:
             found.append(
-                f"{_share(len(repeats), len(rows))} rows of {name} repeat an earlier row, "
-                f"such as {_quote(repeats[0])}."
+                say(
+                    "{count:,} of the {total:,} rows of {name} repeat an earlier row, "
+                    "such as {text}.",
+                    count=len(repeats),
+                    total=len(rows),
+                    name=name,
+                    text=_quote(repeats[0]),
+                )
             )
-    return bool(found), " ".join(found) or "No row is repeated within its split."
+    return bool(found), sentences(*found) or say("No row is repeated within its split.")
 
 
 def _conflicts(splits: Splits, keys: dict[str, list[str]]) -> Outcome:
@@ -91,11 +105,14 @@ def _conflicts(splits: Splits, keys: dict[str, list[str]]) -> Outcome:
             labels[key].setdefault(label, text)
     torn = [found for key, found in labels.items() if key and len(found) > 1]
     if not torn:
-        return False, "Each text has one label."
+        return False, say("Each text has one label.")
     (first, text), (second, _), *_ = torn[0].items()
-    return True, (
-        f"Texts with more than one label: {len(torn):,}. "
-        f"{_quote(text)} is both {_quote(first)} and {_quote(second)}."
+    return True, say(
+        "Texts with more than one label: {count:,}. {text} is both {first} and {second}.",
+        count=len(torn),
+        text=_quote(text),
+        first=_quote(first),
+        second=_quote(second),
     )
 
 
@@ -103,10 +120,15 @@ def _imbalance(train: list[Row]) -> Outcome:
     counts = Counter(label for _, label in train).most_common()
     (large, most), (small, fewest) = counts[0], counts[-1]
     if len(counts) == 1:
-        return True, f"Every row of train has the label {_quote(large)}."
-    return most >= IMBALANCE * fewest, (
-        f"In train, {_quote(large)} has {most:,} rows and {_quote(small)} has {fewest:,}. "
-        f"Always answering {_quote(large)} scores {most / len(train):.1%}."
+        return True, say("Every row of train has the label {label}.", label=_quote(large))
+    return most >= IMBALANCE * fewest, say(
+        "In train, {large} has {most:,} rows and {small} has {fewest:,}. "
+        "Always answering {large} scores {share:.1%}.",
+        large=_quote(large),
+        most=most,
+        small=_quote(small),
+        fewest=fewest,
+        share=most / len(train),
     )
 
 
@@ -116,47 +138,64 @@ def _unseen_labels(splits: Splits) -> Outcome:
     for name, rows in splits.items():
         if unseen := [label for _, label in rows if label not in known]:
             found.append(
-                f"{_share(len(unseen), len(rows))} rows of {name} have a label that train lacks, "
-                f"such as {_quote(unseen[0])}."
+                say(
+                    "{count:,} of the {total:,} rows of {name} have a label that train lacks, "
+                    "such as {label}.",
+                    count=len(unseen),
+                    total=len(rows),
+                    name=name,
+                    label=_quote(unseen[0]),
+                )
             )
-    return bool(found), " ".join(found) or "Every label occurs in train."
+    return bool(found), sentences(*found) or say("Every label occurs in train.")
 
 
 def _empty_rows(keys: dict[str, list[str]]) -> Outcome:
     found = [
-        f"{_share(texts.count(''), len(texts))} texts of {name} are empty, blank or all padding; "
-        f"the first is {name}[{texts.index('')}]."
+        say(
+            "{count:,} of the {total:,} texts of {name} are empty, blank or all padding; "
+            "the first is {name}[{first}].",
+            count=texts.count(""),
+            total=len(texts),
+            name=name,
+            first=texts.index(""),
+        )
         for name, texts in keys.items()
         if "" in texts
     ]
-    return bool(found), " ".join(found) or "No text is empty."
+    return bool(found), sentences(*found) or say("No text is empty.")
 
 
 def _unknown_tokens(splits: Splits, vocab: Vocabulary | None, max_len: int | None) -> Outcome:
     if vocab is None:
-        raise CannotRun("It needs vocab=.")
+        raise CannotRun(say("It needs vocab=."))
     shares, unknown = {}, Counter[str]()
     for name, rows in splits.items():
         counts = Counter(token for text, _ in rows for token in text[:max_len] if token != PAD)
         missing = {token: count for token, count in counts.items() if token not in vocab}
         shares[name] = sum(missing.values()) / max(1, counts.total())
         unknown.update(missing)
-    evidence = f"Tokens that become <unk>: {_by_split(shares)}."
+    evidence = say("Tokens that become <unk>: {shares}.", shares=_by_split(shares))
     if unknown:
-        evidence += f" The commonest: {', '.join(_quote(t) for t, _ in unknown.most_common(3))}."
+        tokens = listed(_quote(token) for token, _ in unknown.most_common(3))
+        evidence = sentences(evidence, say("The commonest: {tokens}.", tokens=tokens))
     return max(shares.values()) > UNKNOWN_SHARE, evidence
 
 
 def _truncation(splits: Splits, max_len: int | None) -> Outcome:
     if max_len is None:
-        raise CannotRun("It needs max_len=.")
+        raise CannotRun(say("It needs max_len=."))
     lengths = {name: [len(text) for text, _ in rows] for name, rows in splits.items()}
     shares = {name: sum(n > max_len for n in ns) / len(ns) for name, ns in lengths.items()}
     every = [n for ns in lengths.values() for n in ns]
     lost = sum(max(0, n - max_len) for n in every) / max(1, sum(every))
-    return max(shares.values()) > TRUNCATED_SHARE, (
-        f"Texts longer than {max_len:,} tokens: {_by_split(shares)}. "
-        f"The longest has {max(every):,}, and {lost:.1%} of all tokens are cut off."
+    return max(shares.values()) > TRUNCATED_SHARE, say(
+        "Texts longer than {max_len:,} tokens: {shares}. "
+        "The longest has {longest:,}, and {lost:.1%} of all tokens are cut off.",
+        max_len=max_len,
+        shares=_by_split(shares),
+        longest=max(every),
+        lost=lost,
     )
 
 
@@ -184,15 +223,13 @@ def _key(text: Sequence[str]) -> str:
 
 def _need_two(splits: Splits) -> None:
     if len(splits) < 2:
-        raise CannotRun("It needs valid or test rows too.")
-
-
-def _share(count: int, total: int) -> str:
-    return f"{count:,} of the {total:,}"
+        raise CannotRun(say("It needs valid or test rows too."))
 
 
 def _by_split(shares: dict[str, float]) -> str:
-    return ", ".join(f"{share:.1%} in {name}" for name, share in shares.items())
+    return listed(
+        say("{share:.1%} in {name}", share=share, name=name) for name, share in shares.items()
+    )
 
 
 def _quote(text: Sequence[str]) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from itertools import pairwise
 from statistics import fmean, quantiles
 
+from ...language import say
 from ..history import History
-from .report import CannotRun, Outcome, Report, run_checks
+from .report import CannotRun, Outcome, Report, run_checks, sentences
 
 MIN_POINTS = 5
 
@@ -29,11 +30,13 @@ def diagnose_history(history: History | Iterable[float]) -> Report:
         """A curve has one shape, so the first of the three that fits is the only one reported."""
         if broke and code == "diverging":
             count = next((i for i, x in enumerate(losses) if not math.isfinite(x)), len(losses))
-            return True, f"The run met NaN or infinity after {count} finite losses."
+            return True, say(
+                "The run met NaN or infinity after {count} finite losses.", count=count
+            )
         if broke:
-            raise CannotRun("The run met NaN or infinity.")
+            raise CannotRun(say("The run met NaN or infinity."))
         if len(losses) < MIN_POINTS:
-            raise CannotRun(f"It needs {MIN_POINTS} training losses or more.")
+            raise CannotRun(say("It needs {count} training losses or more.", count=MIN_POINTS))
         outcomes = {
             "diverging": _diverging(losses),
             "oscillating": _oscillating(losses, train),
@@ -41,11 +44,11 @@ def diagnose_history(history: History | Iterable[float]) -> Report:
         }
         first = next((name for name, (found, _) in outcomes.items() if found), code)
         if outcomes[code][0] and first != code:
-            raise CannotRun(f"The loss is {first}. Mend that first.")
+            raise CannotRun(say("The loss is {code}. Mend that first.", code=first))
         return outcomes[code]
 
     return run_checks(
-        "Training",
+        say("Training"),
         {
             "diverging": lambda: shape_check("diverging"),
             "oscillating": lambda: shape_check("oscillating"),
@@ -61,9 +64,11 @@ def _diverging(losses: list[float]) -> Outcome:
     climbed = end > max(1.5 * best, best + 0.25 * scale)
     # A schedule that ends at a rate of 0 brings even a wild run back down, but only to chance.
     exploded = max(tenths) > 2 * scale and end > 0.8 * scale
-    return climbed or exploded, (
-        f"The loss began at {losses[0]:.3g}, reached {max(losses):.3g} at its highest "
-        f"and ended at {tenths[-1]:.3g}."
+    return climbed or exploded, say(
+        "The loss began at {start:.3g}, reached {top:.3g} at its highest and ended at {end:.3g}.",
+        start=losses[0],
+        top=max(losses),
+        end=tenths[-1],
     )
 
 
@@ -73,9 +78,12 @@ def _oscillating(losses: list[float], epochs: list[float]) -> Outcome:
     turns = sum((b - a) * (c - b) < 0 for a, b, c in zip(late, late[1:], late[2:], strict=False))
     swings = high - low > 0.5 * scale and fmean(late) > 0.6 * scale and turns >= 2
     setbacks = sum(after - before > 0.1 * scale for before, after in pairwise(epochs))
-    evidence = f"In the second half, most losses lie between {low:.3g} and {high:.3g}."
+    evidence = say(
+        "In the second half, most losses lie between {low:.3g} and {high:.3g}.", low=low, high=high
+    )
     if setbacks >= 2:
-        evidence += f" An epoch's mean loss rose sharply {setbacks} times."
+        rises = say("An epoch's mean loss rose sharply {count} times.", count=setbacks)
+        evidence = sentences(evidence, rises)
     return swings or setbacks >= 2, evidence
 
 
@@ -83,22 +91,30 @@ def _flat(losses: list[float]) -> Outcome:
     tenths = _tenths(losses)
     # A high rate throws the loss up at once, and coming down from there is not learning.
     start, end = min(tenths[0], max(losses[0], tenths[-1])), tenths[-1]
-    return end > max(0.9 * start, 0.1), f"The loss went from {losses[0]:.3g} to {end:.3g}."
+    evidence = say("The loss went from {start:.3g} to {end:.3g}.", start=losses[0], end=end)
+    return end > max(0.9 * start, 0.1), evidence
 
 
 def _overfitting(
     losses: list[float], train: list[float], valid: list[float], broke: bool
 ) -> Outcome:
     if broke:
-        raise CannotRun("The run met NaN or infinity.")
+        raise CannotRun(say("The run met NaN or infinity."))
     if len(valid) < 3 or len(valid) != len(train):
-        raise CannotRun("It needs a training and a validation loss for each of 3 epochs or more.")
+        raise CannotRun(
+            say("It needs a training and a validation loss for each of 3 epochs or more.")
+        )
     best = valid.index(min(valid))
     parted = valid[-1] > 1.1 * valid[best] + 0.02 and train[-1] < 0.9 * train[best]
     apart = train[-1] < 0.25 * valid[-1] and valid[-1] - train[-1] > 0.3 * losses[0]
-    return (parted or apart) and train[-1] < valid[-1], (
-        f"The validation loss was lowest in epoch {best + 1}, at {valid[best]:.3g}. In the last, "
-        f"epoch {len(valid)}, it was {valid[-1]:.3g} and the training loss was {train[-1]:.3g}."
+    return (parted or apart) and train[-1] < valid[-1], say(
+        "The validation loss was lowest in epoch {best}, at {lowest:.3g}. In the last, "
+        "epoch {last}, it was {valid:.3g} and the training loss was {train:.3g}.",
+        best=best + 1,
+        lowest=valid[best],
+        last=len(valid),
+        valid=valid[-1],
+        train=train[-1],
     )
 
 

@@ -6,8 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ...language import say
 from .interventions import NoisyPadding
-from .report import CannotRun, Outcome
+from .report import CannotRun, Outcome, sentences
 from .subject import Subject, gap
 
 Experiment = Callable[..., float]  # takes grad=, and returns how far the logits moved
@@ -16,7 +17,7 @@ Experiment = Callable[..., float]  # takes grad=, and returns how far the logits
 def batch_leak(subject: Subject) -> Outcome:
     ids, tolerance = subject.probe, subject.tolerance()
     if len(ids) < 2:
-        raise CannotRun("The model takes only one row at a time.")
+        raise CannotRun(say("The model takes only one row at a time."))
 
     def replace_others(row: int, keep: int, grad: bool) -> float:
         changed = subject.padded(subject.others(ids), keep)
@@ -31,21 +32,25 @@ def batch_leak(subject: Subject) -> Outcome:
     change = _largest(partial(replace_others, *case) for case in [(0, half), (-1, full)])
     if change > tolerance:
         subject.rows_mix = True
-        return True, f"Replacing the other rows {_moved(change, tolerance)}"
+        return True, _moved(say("Replacing the other rows"), change, tolerance)
     if (moved := _largest([move_rows])) > tolerance:
-        return True, f"Giving a row another place in the batch {_moved(moved, tolerance)}"
-    return False, f"Replacing or reordering the other rows {_moved(max(change, moved), tolerance)}"
+        return True, _moved(say("Giving a row another place in the batch"), moved, tolerance)
+    return False, _moved(
+        say("Replacing or reordering the other rows"), max(change, moved), tolerance
+    )
 
 
 def future_leak(subject: Subject, causal: bool) -> Outcome:
     if not causal:
-        raise CannotRun("It is for models that predict the next token. Pass causal=True.")
+        raise CannotRun(say("It is for models that predict the next token. Pass causal=True."))
     ids, tolerance = _rows(subject), subject.tolerance()
     length = ids.size(1)
     if len(subject.shape) == 2:
-        raise CannotRun("The model gives one result for a row, so there are no earlier outputs.")
+        raise CannotRun(
+            say("The model gives one result for a row, so there are no earlier outputs.")
+        )
     if length < 2:
-        raise CannotRun("It needs rows of two tokens or more.")
+        raise CannotRun(say("It needs rows of two tokens or more."))
 
     def replace_from(start: int, grad: bool) -> float:
         changed = torch.cat([ids[:, :start], subject.others(ids)[:, start:]], dim=1)
@@ -53,12 +58,19 @@ def future_leak(subject: Subject, causal: bool) -> Outcome:
 
     starts = sorted({1, 2, 3, length // 2, length - 1} & set(range(1, length)))
     change = _largest(partial(replace_from, start) for start in starts)
-    return change > tolerance, f"Replacing later tokens {_moved(change, tolerance, 'an earlier')}"
+    if change > tolerance:
+        return True, say(
+            "Replacing later tokens moved an earlier logit by {change:.2g}; "
+            "rounding explains {tolerance:.0e} at most.",
+            change=change,
+            tolerance=tolerance,
+        )
+    return False, _moved(say("Replacing later tokens"), change, tolerance)
 
 
 def padding_leak(subject: Subject) -> Outcome:
     if subject.pad_id is None:
-        raise CannotRun("pad_id is None, so there is no padding.")
+        raise CannotRun(say("pad_id is None, so there is no padding."))
     tolerance, real = subject.tolerance(), subject.real(subject.ids)
     left = bool((real[:, 1:] & ~real[:, :-1]).any())  # the side on which the given batch is padded
     try:
@@ -66,19 +78,22 @@ def padding_leak(subject: Subject) -> Outcome:
     except CannotRun:  # a model of one fixed length
         if (noisy := _content_of_padding(subject, left)) is None:
             raise
-        return noisy > tolerance, f"Noise in the padding's embeddings {_moved(noisy, tolerance)}"
+        return noisy > tolerance, _moved(say("Noise in the padding's embeddings"), noisy, tolerance)
     if change == torch.inf:
-        return (
-            True,
-            "The same tokens give finite logits with one amount of padding, NaN with another.",
+        return True, say(
+            "The same tokens give finite logits with one amount of padding, NaN with another."
         )
-    side = "left" if left else "right"
-    evidence = f"Padding with id {subject.pad_id} on the {side} {_moved(change, tolerance)}"
+    if left:
+        action = say("Padding with id {pad_id} on the left", pad_id=subject.pad_id)
+    else:
+        action = say("Padding with id {pad_id} on the right", pad_id=subject.pad_id)
+    evidence, remark = _moved(action, change, tolerance), ""
     if change > tolerance and left and _only_moves_positions(subject, tolerance):
-        return False, f"{evidence} But the padding is never read: it only shifts the positions."
+        remark = say("But the padding is never read: it only shifts the positions.")
+        return False, sentences(evidence, remark)
     if change > tolerance and not left and "future_leak" in subject.found:
-        evidence += " Mend future_leak first, because this padding lies in the future."
-    return change > tolerance, evidence
+        remark = say("Mend future_leak first, because this padding lies in the future.")
+    return change > tolerance, sentences(evidence, remark)
 
 
 def _amount_of_padding(subject: Subject, left: bool) -> float:
@@ -104,7 +119,7 @@ def _amount_of_padding(subject: Subject, left: bool) -> float:
     if subject.may_exceed:
         cases.append((length, length, length + half))
     if not cases:
-        raise CannotRun("It needs rows of two tokens or more.")
+        raise CannotRun(say("It needs rows of two tokens or more."))
     return _largest(partial(compare, *case) for case in cases)
 
 
@@ -133,7 +148,7 @@ def order_blind(subject: Subject) -> Outcome:
     ids = _rows(subject)
     length = ids.size(1)
     if length < 2:
-        raise CannotRun("It needs rows of two tokens or more.")
+        raise CannotRun(say("It needs rows of two tokens or more."))
 
     def shuffle(keep: int, grad: bool) -> float:
         # The ends stay: pooling the first or last token tells it from the rest without positions.
@@ -156,24 +171,28 @@ def order_blind(subject: Subject) -> Outcome:
         return value + subject.noise(value) / value.size(-1) ** 0.5 if matrix else value
 
     change, tolerance = measure()
-    evidence = f"Shuffling the tokens {_moved(change, tolerance)}"
+    evidence, remark = _moved(say("Shuffling the tokens"), change, tolerance), ""
     if change > tolerance:
         return False, evidence
     with subject.changed(shake):  # small first weights can hide a sense of order that is there
         shaken, shaken_tolerance = measure()
     if shaken > shaken_tolerance:
-        return False, f"With noise on the weights, shuffling {_moved(shaken, shaken_tolerance)}"
+        return False, _moved(say("With noise on the weights, shuffling"), shaken, shaken_tolerance)
     if subject.rows_mix:
-        raise CannotRun("The batch and the length may be swapped. Mend batch_leak first.")
+        raise CannotRun(say("The batch and the length may be swapped. Mend batch_leak first."))
     if subject.epsilon > 1e-6:
-        raise CannotRun("The model computes in 16 bits, whose rounding can hide a sense of order.")
+        raise CannotRun(
+            say("The model computes in 16 bits, whose rounding can hide a sense of order.")
+        )
     if gap(subject.read(ids), subject.read(subject.others(ids))) <= tolerance:
         if subject.found & {"dead_parameters", "cannot_overfit"}:
-            raise CannotRun("The output does not depend on the tokens at all. Mend that first.")
-        evidence += " Even replacing every token changes nothing: the input is lost on the way."
+            raise CannotRun(
+                say("The output does not depend on the tokens at all. Mend that first.")
+            )
+        remark = say("Even replacing every token changes nothing: the input is lost on the way.")
     elif len(subject.shape) == 3:
-        evidence += " The outputs only moved with their tokens."
-    return True, evidence
+        remark = say("The outputs only moved with their tokens.")
+    return True, sentences(evidence, remark)
 
 
 def _rows(subject: Subject) -> Tensor:
@@ -195,7 +214,12 @@ def _largest(experiments: Iterable[Experiment]) -> float:
     return max(changes)
 
 
-def _moved(change: float, tolerance: float, which: str = "a") -> str:
+def _moved(action: str, change: float, tolerance: float) -> str:
     if change > tolerance:
-        return f"moved {which} logit by {change:.2g}; rounding explains {tolerance:.0e} at most."
-    return "moved no logit by more than rounding can."
+        return say(
+            "{action} moved a logit by {change:.2g}; rounding explains {tolerance:.0e} at most.",
+            action=action,
+            change=change,
+            tolerance=tolerance,
+        )
+    return say("{action} moved no logit by more than rounding can.", action=action)

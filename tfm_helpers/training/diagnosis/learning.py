@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...language import say
 from ...progress_bars import progress
-from .report import CannotRun, Outcome
+from .report import CannotRun, Outcome, listed, sentences
 from .subject import Subject
 
 IGNORE = -100  # the target that cross-entropy skips
@@ -32,7 +33,7 @@ def dead_parameters(subject: Subject) -> Outcome:
     step. So zeros that get a gradient are given small random values, as training would do.
     """
     if not subject.trainable:
-        raise CannotRun("No parameter is trainable.")
+        raise CannotRun(say("No parameter is trainable."))
     batches = [subject.ids]
     with suppress(CannotRun):
         batches += [subject.probe, subject.padded(subject.probe, subject.probe.size(1) // 2 + 1)]
@@ -69,18 +70,30 @@ def dead_parameters(subject: Subject) -> Outcome:
     total = len(subject.trainable)
     hidden = _unregistered(subject)
     if not (dead := len(unreached) + len(silent) + hidden):
-        return False, f"The loss reaches all {total} trainable tensors."
-    parts = [f"{dead} of the {total + hidden} trainable tensors cannot learn."]
+        return False, say("The loss reaches all {total} trainable tensors.", total=total)
+    parts = [
+        say(
+            "{dead} of the {total} trainable tensors cannot learn.", dead=dead, total=total + hidden
+        )
+    ]
     if hidden:
         parts.append(
-            f"Used, but missing from model.parameters(): {hidden}. No optimiser will see them. "
-            "Keep layers in an nn.ModuleList or nn.ModuleDict, not in a plain list or dict."
+            say(
+                "Used, but missing from model.parameters(): {count}. No optimiser will see them. "
+                "Keep layers in an nn.ModuleList or nn.ModuleDict, not in a plain list or dict.",
+                count=hidden,
+            )
         )
-    for what, names in (("No gradient", unreached), ("A gradient of exactly 0", silent)):
-        if names:
-            more = f" and {len(names) - 4} more" if len(names) > 4 else ""
-            parts.append(f"{what}: {', '.join(names[:4])}{more}.")
-    return True, " ".join(parts)
+    if unreached:
+        parts.append(say("No gradient: {names}.", names=_first_few(unreached)))
+    if silent:
+        parts.append(say("A gradient of exactly 0: {names}.", names=_first_few(silent)))
+    return True, sentences(*parts)
+
+
+def _first_few(names: list[str]) -> str:
+    shown, more = listed(names[:4]), len(names) - 4
+    return say("{names} and {more} more", names=shown, more=more) if more > 0 else shown
 
 
 def _unregistered(subject: Subject) -> int:
@@ -92,13 +105,13 @@ def _unregistered(subject: Subject) -> int:
 
 def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:
     if targets is None:
-        raise CannotRun("It needs targets.")
+        raise CannotRun(say("It needs targets."))
     if "non_finite" in subject.found:
-        raise CannotRun("Training would meet NaN or infinity. Mend non_finite first.")
+        raise CannotRun(say("Training would meet NaN or infinity. Mend non_finite first."))
     ids, targets = _small_batch(subject, _without_conflicts(subject, targets))
     counts = Counter(targets[targets != IGNORE].tolist())
     if len(counts) < 2:
-        raise CannotRun("It needs two different inputs with different targets.")
+        raise CannotRun(say("It needs two different inputs with different targets."))
     total = counts.total()
     guess = -sum(count / total * math.log(count / total) for count in counts.values())
     large = sum(p.numel() for p in subject.trainable.values()) > 1_000_000
@@ -108,17 +121,34 @@ def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:
     for lr in rates:
         runs.append(losses := _train(subject, ids, targets, lr, GOAL * guess))
         if losses[-1] <= GOAL * guess:
-            steps = len(losses) - 1
-            return False, f"On {total} targets the loss was {losses[-1]:.2g} after {steps} steps."
+            return False, say(
+                "On {total} targets the loss was {loss:.2g} after {steps} steps.",
+                total=total,
+                loss=losses[-1],
+                steps=len(losses) - 1,
+            )
     best = min(runs, key=min)
-    result = f"{min(best):.2f} on {total} targets; ignoring the input gives {guess:.2f}"
+    result = {"loss": min(best), "total": total, "guess": guess}
     if not subject.trainable:
-        return True, f"No parameter is trainable. The loss is {result}."
+        return True, say(
+            "No parameter is trainable. The loss is {loss:.2f} on {total} targets; "
+            "ignoring the input gives {guess:.2f}.",
+            **result,
+        )
     if len(best) == MAX_STEPS and min(best) < min(0.98 * min(best[:-PATIENCE]), 0.75 * guess):
-        raise CannotRun(f"After {MAX_STEPS} steps the loss was still falling, at {result}.")
-    return (
-        True,
-        f"With the best of {len(rates)} learning rates, the loss got no lower than {result}.",
+        raise CannotRun(
+            say(
+                "After {steps} steps the loss was still falling, at {loss:.2f} on {total} targets; "
+                "ignoring the input gives {guess:.2f}.",
+                steps=MAX_STEPS,
+                **result,
+            )
+        )
+    return True, say(
+        "With the best of {count} learning rates, the loss got no lower than {loss:.2f} "
+        "on {total} targets; ignoring the input gives {guess:.2f}.",
+        count=len(rates),
+        **result,
     )
 
 
@@ -129,7 +159,7 @@ def _train(subject: Subject, ids: Tensor, targets: Tensor, lr: float, goal: floa
     weights = {name: p.data.to(torch.float32, copy=True) for name, p in subject.trainable.items()}
     optimiser = torch.optim.Adam([{"params": list(weights.values())}])
     losses: list[float] = []
-    for step in progress(range(MAX_STEPS), "overfitting one batch"):
+    for step in progress(range(MAX_STEPS), say("overfitting one batch")):
         logits = subject.run(ids, seed=step)
         if "output_is_probabilities" in subject.found:  # reported already, so look past it
             logits = logits.float().clamp(min=1e-30).log()

@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from ...language import say, speaking
 from . import leaks, learning, outputs
 from .borrowing import borrowed
 from .non_finite import non_finite
@@ -34,7 +35,8 @@ def diagnose(
     _check_arguments(model, ids, pad_id)
     with borrowed(model) as model:
         try:
-            subject = Subject(model, ids, None if pad_id is None else int(pad_id))
+            with speaking("en"):  # a failure here becomes an exception, and those are English
+                subject = Subject(model, ids, None if pad_id is None else int(pad_id))
         except CannotRun as reason:
             raise ValueError(
                 f"{reason}\nmodel(ids) must return logits. If it needs more arguments, or returns "
@@ -65,7 +67,7 @@ def diagnose(
             "order_blind": partial(leaks.order_blind, subject),
         }
         noted = {code: partial(_noting, subject, code, check) for code, check in checks.items()}
-        return run_checks("Model", noted)
+        return run_checks(say("Model"), noted)
 
 
 def _noting(subject: Subject, code: str, check: Callable[[], Outcome]) -> Outcome:

@@ -9,27 +9,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
+from ...language import say
 from .learning import IGNORE, cross_entropy
-from .report import CannotRun, Outcome
+from .report import CannotRun, Outcome, sentences
 from .subject import Subject
-
-MODES = {
-    "eval mode": {"grad": True, "train": False},
-    "eval mode under no_grad": {"grad": False, "train": False},
-    "training mode": {"grad": True, "train": True},
-}
 
 
 def non_finite(subject: Subject, targets: Tensor | None) -> Outcome:
-    notes = []
-    for mode, options in MODES.items():
+    modes = {
+        say("eval mode"): {"grad": True, "train": False},
+        say("eval mode under no_grad"): {"grad": False, "train": False},
+        say("training mode"): {"grad": True, "train": True},
+    }
+    note = ""
+    for mode, options in modes.items():
         subject.reset()
         try:
             if evidence := _examine(subject, targets, mode, **options):
-                return True, evidence + _circumstances(subject)
+                return True, sentences(evidence, _circumstances(subject))
         except CannotRun as reason:  # BatchNorm cannot train on one row, for example
-            notes.append(f" Not all could be tried in {mode}. {reason}")
-    return False, "The logits and gradients on this batch are finite." + "".join(notes[-1:])
+            note = say("Not all could be tried in {mode}. {reason}", mode=mode, reason=reason)
+    return False, sentences(say("The logits and gradients on this batch are finite."), note)
 
 
 def _examine(subject: Subject, targets: Tensor | None, mode: str, grad: bool, train: bool) -> str:
@@ -39,28 +39,38 @@ def _examine(subject: Subject, targets: Tensor | None, mode: str, grad: bool, tr
     scored = subject.scored(logits, ids)
     banned = scored.isneginf().all(dim=0)  # a class may be ruled out everywhere on purpose
     if len(scored) and (banned.all() or not scored[:, ~banned].isfinite().all()):
-        what = "NaN" if scored.isnan().any() else "infinity"
-        where = tracer.forward_origin or tracer.name(subject.model)
-        return f"In {mode} the logits hold {what}, which first appears in {where}."
+        fields = {"mode": mode, "where": tracer.forward_origin or tracer.name(subject.model)}
+        if scored.isnan().any():
+            return say("In {mode} the logits hold NaN, which first appears in {where}.", **fields)
+        return say("In {mode} the logits hold infinity, which first appears in {where}.", **fields)
     if not grad:
         return ""
     if targets is None or (targets == IGNORE).all():
         loss = subject.any_loss(logits.masked_fill(banned, 0), ids)
     elif not (loss := cross_entropy(logits, targets)).isfinite():
-        return f"In {mode} the loss is {loss.item()}: a target's logit is −∞."
+        return say(
+            "In {mode} the loss is {loss}: a target's logit is −∞.", mode=mode, loss=loss.item()
+        )
     bad = [name for name, value in subject.gradients(loss).items() if not value.isfinite().all()]
     if not bad:
         return ""
-    where = f" It first appears in {tracer.backward_origin}." if tracer.backward_origin else ""
-    return f"In {mode} the logits are finite, but the gradient of {bad[-1]} is not.{where}"
+    origin = tracer.backward_origin
+    return sentences(
+        say(
+            "In {mode} the logits are finite, but the gradient of {name} is not.",
+            mode=mode,
+            name=bad[-1],
+        ),
+        say("It first appears in {where}.", where=origin) if origin else "",
+    )
 
 
 def _circumstances(subject: Subject) -> str:
     ruined = [name for name, p in subject.model.named_parameters() if not p.isfinite().all()]
     if ruined:
-        return f" The weights {ruined[0]} are not finite themselves."
+        return say("The weights {name} are not finite themselves.", name=ruined[0])
     empty = (~subject.real(subject.ids).any(dim=1)).nonzero().flatten().tolist()
-    return f" Row {empty[0]} of the batch is all padding." if empty else ""
+    return say("Row {row} of the batch is all padding.", row=empty[0]) if empty else ""
 
 
 class _Tracer:
@@ -74,8 +84,10 @@ class _Tracer:
         self.forward_origin = self.backward_origin = ""
 
     def name(self, module: nn.Module) -> str:
-        kind, name = type(module).__name__, self.names.get(module, "an unregistered module")
-        return f"{name} ({kind})" if name else f"the model's own forward ({kind})"
+        kind, name = type(module).__name__, self.names.get(module, say("an unregistered module"))
+        if not name:
+            return say("the model's own forward ({kind})", kind=kind)
+        return say("{name} ({kind})", name=name, kind=kind)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -113,7 +125,8 @@ class _Tracer:
             step = waiting.pop()
             if step is not None and step not in self.claimed and not hasattr(step, "variable"):
                 self.claimed.add(step)
-                step.register_hook(partial(self._note, f"{step.name()}, in {self.name(maker)}"))
+                where = say("{step}, in {module}", step=step.name(), module=self.name(maker))
+                step.register_hook(partial(self._note, where))
                 waiting += [earlier for earlier, _ in step.next_functions]
 
     def _note(self, where: str, made: Any, received: Any) -> None:

@@ -2,9 +2,11 @@
 
 import html
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from ...language import current_language, say
+from ...text_width import wrap_chinese
 from .advice import ADVICE
 
 # A check returns whether it found its fault, and what it measured. Or it raises CannotRun.
@@ -50,9 +52,9 @@ class Report:
         for finding in self.findings:
             lines += ["", finding.code, *(_wrap(*part) for part in _parts(finding))]
         if self.passed:
-            lines += ["", textwrap.fill(f"Passed: {', '.join(self.passed)}.", 100)]
+            lines += ["", _fill(self._passed_line())]
         if self.skipped:
-            lines += ["", "Could not run:", *(_wrap(*part) for part in self.skipped.items())]
+            lines += ["", say("Could not run:"), *(_wrap(*part) for part in self.skipped.items())]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -61,20 +63,29 @@ class Report:
             title = f"<b><code>{html.escape(finding.code)}</code></b>"
             blocks.append(_block("#d55e00", title + _html_lines(dict(_parts(finding)))))
         if self.passed:
-            names = html.escape(f"Passed: {', '.join(self.passed)}.")
+            names = html.escape(self._passed_line())
             details = f"<details><summary>{names}</summary>{_html_lines(self.passed)}</details>"
             blocks.append(_block("#029e73", details))
         if self.skipped:
-            blocks.append(_block("#949494", "Could not run:" + _html_lines(self.skipped)))
+            blocks.append(_block("#949494", say("Could not run:") + _html_lines(self.skipped)))
         # The two classes stop a notebook from reading a user's "$5 or $6" as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
     def _headline(self) -> str:
         ran, count = len(self.findings) + len(self.passed), len(self.findings)
+        fields = {"subject": self.subject, "ran": ran, "total": ran + len(self.skipped)}
         if not ran:
-            return f"{self.subject}: no check could run, so nothing is known."
-        found = "1 finding" if count == 1 else f"{count or 'no'} findings"
-        return f"{self.subject}: {found}. {ran} of {ran + len(self.skipped)} checks ran."
+            return say("{subject}: no check could run, so nothing is known.", **fields)
+        if not count:
+            return say("{subject}: no findings. {ran} of {total} checks ran.", **fields)
+        if count == 1:
+            return say("{subject}: 1 finding. {ran} of {total} checks ran.", **fields)
+        return say(
+            "{subject}: {count} findings. {ran} of {total} checks ran.", count=count, **fields
+        )
+
+    def _passed_line(self) -> str:
+        return say("Passed: {codes}.", codes=listed(self.passed))
 
 
 def run_checks(subject: str, checks: Mapping[str, Callable[[], Outcome]]) -> Report:
@@ -86,26 +97,47 @@ def run_checks(subject: str, checks: Mapping[str, Callable[[], Outcome]]) -> Rep
             report.skipped[code] = str(reason)
             continue
         if found:
-            report.findings.append(Finding(code, evidence, *ADVICE[code]))
+            cause, cure, chapter = ADVICE[code]
+            report.findings.append(Finding(code, evidence, say(cause), say(cure), chapter))
         else:
             report.passed[code] = evidence
     return report
 
 
+def sentences(*texts: str) -> str:
+    """Join those that are not empty. Chinese has no space between sentences."""
+    return say(" ").join(filter(None, texts))
+
+
+def listed(items: Iterable[str]) -> str:
+    return say(", ").join(items)
+
+
 def _parts(finding: Finding) -> list[tuple[str, str]]:
-    cure = f"{finding.cure} See chapter {finding.chapter}."
-    return [("Evidence", finding.evidence), ("Likely cause", finding.cause), ("Cure", cure)]
+    cure = sentences(finding.cure, say("See chapter {chapter}.", chapter=finding.chapter))
+    return [
+        (say("Evidence"), finding.evidence),
+        (say("Likely cause"), finding.cause),
+        (say("Cure"), cure),
+    ]
 
 
 def _wrap(name: str, text: str) -> str:
-    return textwrap.fill(f"{name}: {text}", 100, initial_indent="  ", subsequent_indent="    ")
+    return _fill(say("{name}: {text}", name=name, text=text), "  ", "    ")
+
+
+def _fill(text: str, first_indent: str = "", later_indent: str = "") -> str:
+    if current_language() == "zh":
+        return wrap_chinese(text, 100, first_indent, later_indent)
+    return textwrap.fill(text, 100, initial_indent=first_indent, subsequent_indent=later_indent)
 
 
 def _html_lines(texts: Mapping[str, str]) -> str:
-    return "".join(
-        f"<div><i>{html.escape(name)}:</i> {html.escape(text)}</div>"
-        for name, text in texts.items()
-    )
+    lines = []
+    for name, text in texts.items():
+        label = html.escape(say("{name}:", name=name))
+        lines.append(f"<div>{sentences(f'<i>{label}</i>', html.escape(text))}</div>")
+    return "".join(lines)
 
 
 def _block(colour: str, content: str) -> str:

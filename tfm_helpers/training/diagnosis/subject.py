@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook
 
+from ...language import say
 from ..devices import device_of, seeded
 from .borrowing import tensors_of
 from .interventions import NoDropout
@@ -45,7 +46,11 @@ class Subject:
                 output = self.model(ids.clone())
             except Exception as error:
                 raise CannotRun(
-                    f"On ids of shape {tuple(ids.shape)} the model raised {describe(error)}"
+                    say(
+                        "On ids of shape {shape} the model raised {error}",
+                        shape=tuple(ids.shape),
+                        error=describe(error),
+                    )
                 ) from error
             self.drew_random_numbers = self._random_state() != before
         return _logits(output, ids)
@@ -69,7 +74,8 @@ class Subject:
             grads = {name: p.grad for name, p in self.trainable.items()}
             return {name: grad.to_dense() for name, grad in grads.items() if grad is not None}
         except Exception as error:
-            raise CannotRun(f"The backward pass raised {describe(error)}") from error
+            reason = say("The backward pass raised {error}", error=describe(error))
+            raise CannotRun(reason) from error
         finally:
             for parameter in self.trainable.values():
                 parameter.grad = None
@@ -132,7 +138,7 @@ class Subject:
             largest = max(int(self.ids.max()), 2 if self.may_exceed else 0)
             tokens |= set(range(min(8, largest + 1))) - {self.pad_id}
         if not tokens:
-            raise CannotRun("The batch holds nothing but padding.")
+            raise CannotRun(say("The batch holds nothing but padding."))
         return torch.tensor(sorted(tokens)).to(self.ids)
 
     def draw(self, *shape: int) -> Tensor:
@@ -160,7 +166,7 @@ class Subject:
         for shape in [(4, roomy), (4, length), (rows, length)]:
             if self.accepts(probe := self.draw(*shape)):
                 return probe
-        raise CannotRun("The model takes your batch, but not its tokens in a random order.")
+        raise CannotRun(say("The model takes your batch, but not its tokens in a random order."))
 
     # ---- Rounding
 
@@ -187,7 +193,9 @@ class Subject:
             ids = self.padded(ids, ids.size(1) // 2)  # an inverted mask gives NaN without padding
         logits = self.scored(self.read(ids), ids)
         if gap(logits, self.scored(self.read(ids), ids)) > self.repeatable(logits):
-            raise CannotRun("The output varies even with dropout off. Mend eval_randomness first.")
+            raise CannotRun(
+                say("The output varies even with dropout off. Mend eval_randomness first.")
+            )
         with self.changed(lambda value: value * (1 + epsilon * self.noise(value))):
             rounding = gap(logits, self.scored(self.read(ids), ids))
         margin = 100 if epsilon < 1e-6 else 3
@@ -202,7 +210,7 @@ def gap(first: Tensor, second: Tensor) -> float:
     """The largest difference among the places where both are finite."""
     differences = (first - second).abs()
     if not differences.isfinite().any():
-        raise CannotRun("The outputs to be compared are NaN or infinite.")
+        raise CannotRun(say("The outputs to be compared are NaN or infinite."))
     return differences[differences.isfinite()].max().item()
 
 
@@ -224,10 +232,16 @@ def _logits(output: Any, ids: Tensor) -> Tensor:
         output = output[0]
     if not isinstance(output, Tensor) or not output.is_floating_point():
         got = output.dtype if isinstance(output, Tensor) else type(output).__name__
-        raise CannotRun(f"The model must return floating-point logits, but returned {got}.")
+        raise CannotRun(
+            say("The model must return floating-point logits, but returned {got}.", got=got)
+        )
     if output.dim() not in (2, 3) or output.shape[:-1] != ids.shape[: output.dim() - 1]:
         raise CannotRun(
-            f"For ids of shape {tuple(ids.shape)} the model returned {tuple(output.shape)}, which "
-            "is neither (batch, classes) nor (batch, length, classes)."
+            say(
+                "For ids of shape {shape} the model returned {got}, which "
+                "is neither (batch, classes) nor (batch, length, classes).",
+                shape=tuple(ids.shape),
+                got=tuple(output.shape),
+            )
         )
     return output

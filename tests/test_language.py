@@ -1,0 +1,273 @@
+"""The helpers in Chinese: every text has one translation, and real calls use it."""
+
+import ast
+import math
+import random
+import re
+import tomllib
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import tfm_helpers as tfm
+from tfm_helpers.course.exercise import Question
+from tfm_helpers.course.exercises import all_exercises, exercises_by_chapter
+from tfm_helpers.course.faults import FAULTS, troubleshooting_table
+from tfm_helpers.language import chinese, current_language, say, speaking
+from tfm_helpers.text_width import text_width, wrap_chinese
+from tfm_helpers.training.diagnosis.advice import ADVICE
+
+PACKAGE = Path(tfm.__file__).parent
+DIAGRAMS = sorted(file.stem for file in (PACKAGE / "plots" / "diagrams").glob("[!_]*.py"))
+FIELD = re.compile(r"\{\w+[^{}]*\}")  # with its format, such as {share:.1%}
+HANZI = re.compile(r"[一-鿿]")
+ENGLISH = re.compile(r"\b[A-Za-z]+ [a-z]+ [a-z]+\b|\b(?:the|is|of|and|not|your)\b")
+# What a diagram may leave as it is: a shape, a special token, or the name of a function.
+CODE = re.compile(r"\([\w\s]*,[\w,\s]*\)|<\w+>|tanh|softmax|Transformer")
+
+
+@cache
+def source_nodes():
+    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.rglob("*.py"))
+    return [node for tree in trees for node in ast.walk(tree)]
+
+
+def exercise_texts(chapter):
+    for exercise in exercises_by_chapter()[chapter]:
+        if isinstance(exercise, Question):
+            yield from (exercise.explanation, *exercise.wrong.values())
+        else:
+            yield from (mistake.advice for mistake in exercise.mistakes)
+
+
+@cache
+def labels(diagram, language="en"):
+    pytest.importorskip("seaborn")
+    import matplotlib.pyplot as plt
+
+    from tfm_helpers import plots
+
+    with speaking(language), plt.rc_context():
+        ax = plots.diagram(diagram)
+    plt.close(ax.figure)
+    return [text.get_text() for text in ax.texts]
+
+
+def untranslated(texts):
+    return sorted(set(texts) - chinese().keys())
+
+
+# ---- The translations
+
+
+def test_every_literal_that_is_said_has_a_translation():
+    calls = [node for node in source_nodes() if isinstance(node, ast.Call)]
+    said = [call.args[0] for call in calls if getattr(call.func, "id", None) == "say"]
+    assert [ast.unparse(text) for text in said if isinstance(text, ast.JoinedStr)] == []
+    literals = [text.value for text in said if isinstance(text, ast.Constant)]
+    assert literals and untranslated(literals) == []
+
+
+@pytest.mark.parametrize("chapter", exercises_by_chapter())
+def test_a_chapters_feedback_has_a_translation(chapter):
+    texts = list(exercise_texts(chapter))
+    assert texts and untranslated(texts) == []
+
+
+def test_the_advice_and_the_faults_have_a_translation():
+    rows = [*ADVICE.values(), *FAULTS.values()]
+    assert untranslated(text for *texts, _chapter in rows for text in texts) == []
+
+
+@pytest.mark.parametrize("diagram", DIAGRAMS)
+def test_a_diagrams_words_have_a_translation(diagram):
+    words = [
+        text for text in labels(diagram) if re.search(r"\b[A-Z]?[a-z]{2,}\b", CODE.sub("", text))
+    ]
+    assert words and untranslated(words) == []
+
+
+def test_a_translation_has_the_fields_of_its_english():
+    pairs = chinese().items()
+    assert [en for en, zh in pairs if set(FIELD.findall(en)) != set(FIELD.findall(zh))] == []
+
+
+def test_no_translation_is_orphaned():
+    used = {node.value for node in source_nodes() if isinstance(node, ast.Constant)}
+    used.update(*map(exercise_texts, exercises_by_chapter()), *map(labels, DIAGRAMS))
+    assert sorted(chinese().keys() - used) == []
+
+
+def test_no_text_has_two_translations():
+    clashes = [
+        f"{file.name}: {english!r} is {text!r} here, and {chinese()[english]!r} in a later file"
+        for file in (PACKAGE / "zh").glob("*.toml")
+        for english, text in tomllib.loads(file.read_text(encoding="utf-8")).items()
+        if text != chinese()[english]
+    ]
+    assert clashes == []
+
+
+# ---- Choosing
+
+
+@pytest.mark.parametrize("language", ["fr", "ZH", "", None, ["zh"]])
+def test_a_bad_language_is_refused_and_changes_nothing(language):
+    tfm.set_language("zh")
+    with pytest.raises(ValueError, match='"en" or "zh"'):
+        tfm.set_language(language)
+    assert current_language() == "zh"
+
+
+def test_a_text_with_no_translation_stays_english_and_a_field_is_never_translated():
+    tfm.set_language("zh")
+    assert say("Nobody translated {this}.", this=1) == "Nobody translated 1."
+    assert say("the function {name}", name="loss {x}") == "函数 loss {x}"
+
+
+# ---- check
+
+
+def assert_chinese(text):
+    assert HANZI.search(text) and not ENGLISH.search(text), text
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("keep_both_ends", None),
+        ("keep_both_ends", [1]),
+        ("keep_both_ends", lambda ids, n: None),
+        ("keep_both_ends", lambda ids, n: ids[:n]),
+        ("keep_both_ends", lambda ids, n: ids * 2),
+        ("keep_both_ends", lambda ids, n: n),
+        ("keep_both_ends", lambda ids, n: 1 / 0),
+        ("keep_both_ends", all_exercises()["keep_both_ends"].solution),
+        ("keep_ends", print),
+        ("mystery_1", "output_is_probabilities"),
+        ("mystery_1", "overlap"),
+        ("mystery_1", "model_too_small"),
+        ("mystery_1", "?"),
+        ("padding_gap", lambda model, ids, extra: ids),
+    ],
+)
+def test_check_speaks_chinese_and_keeps_its_status_and_code(name, answer):
+    english = tfm.check(name, answer)
+    tfm.set_language("zh")
+    feedback = tfm.check(name, answer)
+    assert (feedback.status, feedback.mistake) == (english.status, english.mistake)
+    verdict, _, evidence = feedback.message.partition("\n\n")
+    assert_chinese(verdict)
+    assert not re.search("expected|actual|result|at line|tensor of", evidence)
+
+
+def test_the_troubleshooting_table_speaks_chinese():
+    tfm.set_language("zh")
+    header, _, *rows = troubleshooting_table().splitlines()
+    for row in (header, *rows):
+        assert_chinese(row)
+        assert row.count("|") == 7
+
+
+# ---- diagnose
+
+
+class Faulty(nn.Module):
+    """It has no positions, counts its padding, and never uses one layer."""
+
+    def __init__(self, after):
+        super().__init__()
+        self.embedding, self.spare, self.after = nn.Embedding(9, 3), nn.Linear(2, 2), after
+
+    def forward(self, ids):
+        return self.after(self.embedding(ids).mean(dim=1))
+
+
+IDS = torch.tensor([[1, 2, 3, 4, 5], [6, 7, 8, 0, 0]])
+ROWS = [("体育新闻", "甲")] * 6 + [("体育新闻", "乙"), ("", "甲")]
+
+
+@pytest.mark.parametrize(
+    "examine",
+    [
+        lambda: tfm.diagnose(Faulty(lambda x: F.dropout(x, 0.3).softmax(dim=-1)), IDS),
+        lambda: tfm.diagnose(Faulty(lambda x: x - x.mean(dim=0)), IDS, causal=True),
+        lambda: tfm.diagnose(Faulty(lambda x: x * math.nan), IDS, torch.tensor([0, 1])),
+        lambda: tfm.diagnose_data(ROWS, [("体育新闻", "丙")], vocab={"体"}, max_len=2),
+        lambda: tfm.diagnose_data(ROWS),
+        lambda: tfm.diagnose_history([1.0, 2.0, 4.0, 8.0, 16.0]),
+        lambda: tfm.diagnose_history([1.0, math.nan]),
+        lambda: tfm.diagnose_history(tfm.History(train_loss=[1, 0.5, 0.1], valid_loss=[1, 2, 3])),
+    ],
+)
+def test_a_diagnosis_speaks_chinese_and_keeps_its_codes(examine):
+    english = examine()
+    tfm.set_language("zh")
+    report = examine()
+    assert report.codes == english.codes != [] and list(report.skipped) == list(english.skipped)
+    parts = [text for f in report.findings for text in (f.evidence, f.cause, f.cure)]
+    for text in [*parts, *report.passed.values(), *report.skipped.values(), repr(report)]:
+        assert_chinese(text)
+    assert_chinese(re.sub("<[^>]*>", "|", report._repr_html_()))
+    assert max(map(text_width, repr(report).splitlines())) <= 100
+
+
+def test_an_exception_stays_english():
+    tfm.set_language("zh")
+    with pytest.raises(ValueError, match="must return floating-point logits"):
+        tfm.diagnose(nn.Identity(), IDS)
+    assert current_language() == "zh"
+
+
+def test_wrapping_loses_nothing_splits_no_word_and_keeps_punctuation_with_its_text():
+    rng = random.Random(0)
+    for _ in range(100):
+        text = "".join(rng.choices(["模型", "层，", "（注）", "“未来”。", " pad_id "], k=40))
+        width = rng.randint(20, 60)
+        lines = wrap_chinese(text, width, "  ", "    ").splitlines()
+        assert "".join(lines).replace(" ", "") == text.replace(" ", "")
+        assert sum(line.count("pad_id") for line in lines) == text.count("pad_id")
+        assert all(width - 12 < text_width(line) <= width for line in lines[:-1])
+        assert not any(line.strip()[0] in "，。）”" or line[-1] in "（“" for line in lines)
+
+
+# ---- Figures
+
+
+def test_a_diagram_is_labelled_in_chinese():
+    english, translated = labels("self_attention"), labels("self_attention", "zh")
+    assert translated[english.index("keys K\n(length, d_k)")] == "键 K\n(length, d_k)"
+
+
+def test_a_plot_translates_its_own_labels_and_never_the_users():
+    pytest.importorskip("seaborn")
+    import matplotlib.pyplot as plt
+
+    from tfm_helpers import plots
+
+    def names(ax):
+        return ax.get_title(), ax.get_xlabel(), ax.get_ylabel()
+
+    tfm.set_language("zh")
+    run = tfm.History(train_loss=[1.0], valid_loss=[1.0], valid_score=[0.5], step_lr=[0.1])
+    with plt.rc_context():
+        (head,) = plots.heads(torch.ones(1, 1, 1), ["loss"])
+        own = plots.heatmap([[1.0]], title="loss", xlabel="key", ylabel="")
+        losses, scores, rates = plots.history(run)
+        named = plots.history(run, score="accuracy")[1]
+        line = plots.lines({"training": [1.0]}, xlabel="epoch", ylabel="loss")
+        confusion = plots.confusion(["true"], ["true"])
+        plt.close("all")
+    assert names(head) == ("头 0", "键", "查询") and head.get_xticklabels()[0].get_text() == "loss"
+    assert names(own) == ("loss", "key", "")
+    assert names(losses) == ("", "轮", "损失") and names(rates) == ("", "步", "学习率")
+    assert [text.get_text() for text in losses.get_legend().texts] == ["训练集", "验证集"]
+    assert (scores.get_ylabel(), named.get_ylabel()) == ("验证集准确率", "验证集 accuracy")
+    assert names(line) == ("", "epoch", "loss")
+    assert line.get_legend().texts[0].get_text() == "training"
+    assert names(confusion) == ("", "预测类别", "真实类别")
+    assert confusion.get_xticklabels()[0].get_text() == "true"

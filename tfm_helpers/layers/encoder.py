@@ -27,10 +27,11 @@ class EncoderLayer(nn.Module):
         *,
         norm_first: bool = True,
         rope: bool = False,
+        activation: str = "relu",
     ):
         super().__init__()
         self.self_attention = MultiHeadAttention(d_model, nhead, dropout, rope=rope)
-        self.feed_forward = FeedForward(d_model, dim_ff, dropout)
+        self.feed_forward = FeedForward(d_model, dim_ff, dropout, activation=activation)
         self.norm1, self.norm2 = nn.LayerNorm(d_model), nn.LayerNorm(d_model)
         self.dropout = nn.Dropout(dropout)
         self.norm_first = norm_first

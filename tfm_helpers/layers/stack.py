@@ -11,6 +11,8 @@ from torch.utils.checkpoint import checkpoint
 class Stack(nn.Module):
     """Each layer is built anew, so each starts from weights of its own.
 
+    `layer_options`, such as an encoder's `activation`, go to every layer.
+
     With `checkpoint_activations` set, a layer's activations are recomputed in the backward pass
     instead of stored (chapter 10).
     """
@@ -27,12 +29,15 @@ class Stack(nn.Module):
         *,
         norm_first: bool = True,
         rope: bool = False,
+        **layer_options: Any,
     ):
         super().__init__()
         if num_layers < 1:
             raise ValueError(f"num_layers must be at least 1; got {num_layers}.")
         self.layers = nn.ModuleList(
-            self.layer_type(d_model, nhead, dim_ff, dropout, norm_first=norm_first, rope=rope)
+            self.layer_type(
+                d_model, nhead, dim_ff, dropout, norm_first=norm_first, rope=rope, **layer_options
+            )
             for _ in range(num_layers)
         )
         # Pre-LN never normalises the residual stream itself, so the stack ends with one norm.

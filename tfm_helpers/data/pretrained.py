@@ -1,0 +1,193 @@
+"""Finding and loading the pretrained Chinese BERT of chapter 16."""
+
+import hashlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..atomic import write_atomically
+from ..progress_bars import progress
+from . import package_index
+from .download import DownloadError, _hide_credentials, _reason, cache_folder
+
+BERT_NAME = "google-bert/bert-base-chinese"
+BERT_FOLDER = "bert-base-chinese"  # below the cache, and below a mirror
+BERT_SHA256 = {
+    "config.json": "88af762cfb15fa9ce183c84dcbfdc9d635196ba635dfe81f265fdd21d67f4c4c",
+    "tokenizer_config.json": "0f6d13e6f4da6f9e24f22ada6bc3be571123d858d7c0c05a8a7cd55a9c23c2e8",
+    "vocab.txt": "45bbac6b341c319adc98a532532882e91a9cefc0329aa57bac9ae761c27b291c",
+    "model.safetensors": "3404a1ffd8da507042e8161013ba2a4fc49858b4e3f8fbf5ce5724f94883aec3",
+}
+BERT_FILES = tuple(BERT_SHA256)
+_PATIENCE = 10  # seconds to wait for the hub's first answer
+
+Folder = str | os.PathLike[str]
+
+
+def load_bert(folder: Folder | None = None) -> tuple[Any, Any]:
+    """Return transformers' `BertTokenizer` and `BertForMaskedLM`, in eval mode on the CPU.
+
+    The files come from `find_bert(folder)`. Needs the extra `pretrained`.
+    """
+    with _quietly():
+        try:
+            from transformers import BertForMaskedLM, BertTokenizer
+        except ImportError as error:
+            raise ModuleNotFoundError(
+                f"BERT needs the library transformers ({_reason(error)}). In the course's folder, "
+                'run `python run.py install pretrained` or `pip install ".[pretrained]"`, '
+                "and then restart the kernel.",
+                name="transformers",
+            ) from None
+    found = find_bert(folder)
+    advice = "If a copy or a download was cut short, delete that folder and get it again."
+    try:
+        with _quietly(), _no_loading_bar():
+            tokeniser = BertTokenizer.from_pretrained(found, local_files_only=True)
+            model, report = BertForMaskedLM.from_pretrained(
+                found, local_files_only=True, use_safetensors=True, output_loading_info=True
+            )
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise ValueError(f"Could not read BERT from {found}: {_reason(error)}\n{advice}") from error
+    if missing := sorted(report["missing_keys"]):  # transformers leaves these random
+        raise ValueError(
+            f"The model in {found} lacks {len(missing)} weights, such as {missing[0]}. "
+            f"Use a BERT with its masked-language head, such as {BERT_NAME}."
+        )
+    if len(tokeniser) != model.config.vocab_size:
+        raise ValueError(
+            f"The vocabulary in {found} has {len(tokeniser)} tokens, but the model has "
+            f"{model.config.vocab_size}.\n{advice}"
+        )
+    return tokeniser, model.eval()
+
+
+def find_bert(folder: Folder | None = None) -> Path:
+    """Return a folder on this machine that holds the `BERT_FILES`, downloading 412 MB if need be.
+
+    That is `folder` if given, else `local_bert()`. Failing that, the files are fetched from a
+    `TFM_DATA_MIRROR` URL into the course's cache, or else from the Hugging Face hub (or its mirror
+    at `HF_ENDPOINT`) into the hub's cache.
+    """
+    if folder is not None:
+        given = Path(folder).expanduser().absolute()
+        if missing := _missing(given):
+            raise FileNotFoundError(
+                f"{given} lacks {', '.join(missing)}. Put those files of {BERT_NAME} there, "
+                "or name no folder, to have them downloaded."
+            )
+        return given
+    if found := local_bert():
+        return found
+    failures = [f"{place}: lacks {', '.join(_missing(place))}" for place in _folders()]
+    mirror = os.environ.get("TFM_DATA_MIRROR", "")
+    sources = [(f"the mirror, {mirror}", _from_mirror)] if "://" in mirror else []
+    sources.append((os.environ.get("HF_ENDPOINT") or "the Hugging Face hub", _from_hub))
+    for description, download in sources:
+        try:
+            return download()
+        except Exception as error:  # Whatever went wrong here, the next source may work.
+            failures.append(f"{description}: {_reason(error)}")
+    tried = "".join(f"  - {_hide_credentials(failure)}\n" for failure in failures)
+    raise DownloadError(
+        f"Could not get {BERT_NAME} (412 MB). Tried:\n{tried}"
+        "Check your connection and try again. Where the hub is blocked, set HF_ENDPOINT to the "
+        f"address of a mirror of it. Or get {', '.join(BERT_FILES)} some other way, and put them "
+        f"in\n  {cache_folder() / BERT_FOLDER}"
+    )
+
+
+def local_bert() -> Path | None:
+    """The folder that already holds BERT, or None. It never uses the network.
+
+    It looks in the course's cache, a `TFM_DATA_MIRROR` folder, and the hub's own cache. In the
+    last the files may be links, so copy them one by one with `shutil.copyfile`.
+    """
+    for place in _folders():
+        if not _missing(place):
+            return place
+    with _quietly():
+        from huggingface_hub import try_to_load_from_cache
+
+        config = try_to_load_from_cache(BERT_NAME, "config.json")
+    if isinstance(config, str) and not _missing(Path(config).parent):
+        return Path(config).parent
+    return None
+
+
+def _folders() -> Iterator[Path]:
+    yield cache_folder() / BERT_FOLDER
+    mirror = os.environ.get("TFM_DATA_MIRROR", "")
+    if mirror and "://" not in mirror:
+        yield Path(mirror).expanduser().absolute() / BERT_FOLDER
+
+
+def _missing(folder: Path) -> list[str]:
+    return [name for name in BERT_FILES if not (folder / name).is_file()]
+
+
+def _from_mirror() -> Path:
+    target, settings = cache_folder() / BERT_FOLDER, package_index.pip_settings()
+    base = f"{os.environ['TFM_DATA_MIRROR'].rstrip('/')}/{BERT_FOLDER}"
+    for name in progress(_missing(target), "downloading BERT"):
+        content = package_index.read_url(f"{base}/{name}", settings)
+        if hashlib.sha256(content).hexdigest() != BERT_SHA256[name]:
+            raise ValueError(f"{name} has the wrong SHA-256, so it was not used")
+        write_atomically(target / name, content)
+    return target
+
+
+def _from_hub() -> Path:
+    with _quietly():
+        import huggingface_hub as hub
+
+        # The hub's client reads HF_ENDPOINT only once, and a notebook may set it later.
+        endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+        # A download keeps trying for minutes when offline. One question first fails promptly.
+        address = hub.hf_hub_url(BERT_NAME, "config.json", endpoint=endpoint)
+        hub.get_hf_file_metadata(address, token=False, timeout=_PATIENCE, endpoint=endpoint)
+        options: dict[str, Any] = {"endpoint": endpoint, "token": False, "tqdm_class": _Bar}
+        files = [hub.hf_hub_download(BERT_NAME, name, **options) for name in BERT_FILES]
+    return Path(files[-1]).parent
+
+
+class _Bar(tqdm):
+    """The hub's download bar, made to behave like the course's own."""
+
+    def __init__(self, *args: Any, **options: Any):
+        options.pop("name", None)
+        off = os.environ.get("TFM_PROGRESS") == "0"
+        super().__init__(*args, **options | {"disable": off, "file": sys.stdout, "leave": False})
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hold back the libraries' advice about tokens, links and weights that we do not use."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+@contextmanager
+def _no_loading_bar() -> Iterator[None]:
+    from transformers.utils import logging as settings
+
+    shown = settings.is_progress_bar_enabled()
+    settings.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            settings.enable_progress_bar()

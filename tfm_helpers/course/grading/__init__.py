@@ -1,0 +1,1 @@
+"""Assignments in nbgrader's format, and the marking of what students return."""

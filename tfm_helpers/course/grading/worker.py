@@ -1,0 +1,145 @@
+"""The process in which one student's code runs: `python -m ...worker STEPS EVENTS LANGUAGE`.
+
+It writes an event before each statement and after each step. So if it has to be killed, or
+crashes, the last event shows which statement to leave out next time.
+"""
+
+import ast
+import copy
+import json
+import linecache
+import re
+import sys
+import time
+import traceback
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tfm_helpers
+
+from ...language import set_language
+from ..checking import check
+from ..exercise import Exercise
+from ..exercises import all_exercises
+from ..feedback import Feedback
+
+MAX_MESSAGE = 4000
+TIMING_MAGIC = re.compile(r"(?m)^([ \t]*)%time +")
+NOT_PYTHON = re.compile(r"(?m)^([ \t]*)(?:%%?[a-z].*|![^=].*|\?*[\w.]+\?+|pip install .*)$")
+
+Event = dict[str, Any]
+
+
+class Refused(BaseException):
+    """A test ends with this outcome."""
+
+
+class Session:
+    def __init__(self, report: Callable[[Event], None], language: str) -> None:
+        self.report, self.language = report, language
+        self.testing = False
+        self.passed: list[str] = []
+        self.module = types.ModuleType("__main__")
+        vars(self.module).update(display=lambda *_, **__: None, input=self.input)
+        sys.modules["__main__"], self.real_main = self.module, sys.modules["__main__"]
+
+    def input(self, *_: Any) -> str:
+        raise Refused({"problem": "input"})
+
+    def run(self, step: Event) -> Event:
+        self.testing, self.passed = step["is_test"], []
+        tfm_helpers.assert_passes = self.judge  # type: ignore[assignment]
+        set_language(self.language)
+        try:
+            for index, statement in enumerate(_parse(step["code"], step["name"])[: step["stop"]]):
+                self.report({"name": step["name"], "statement": index})
+                code = compile(ast.Module([statement], []), step["name"], "exec")
+                exec(code, vars(self.module))
+        except Refused as refusal:
+            return refusal.args[0]
+        except SystemExit:
+            return {"problem": "exit"}
+        except BaseException as error:
+            return _describe(error, step["name"])
+        if self.testing and "assert_passes(" in step["code"] and not self.passed:
+            return {"problem": "tampered"}
+        return {"status": "passed", "message": "\n".join(self.passed)}
+
+    def judge(self, name: str, answer: Any) -> None:
+        """Stands in for `assert_passes`. The student's own calls of that count for nothing."""
+        if not self.testing:
+            return
+        feedback = check(name, answer)
+        if not feedback.passed:
+            raise Refused(_outcome(feedback))
+        exercise = all_exercises()[name]
+        if check(name, lambda *_: "certainly wrong").status == "passed":
+            raise Refused({"problem": "tampered"})
+        if isinstance(exercise, Exercise):
+            if any(check(name, mistake.example).passed for mistake in exercise.mistakes):
+                raise Refused({"problem": "tampered"})
+            if _calls_solution(exercise, answer):
+                raise Refused({"problem": "borrowed"})
+        self.passed.append(feedback.message)
+
+
+def _outcome(feedback: Feedback) -> Event:
+    message = feedback.message[:MAX_MESSAGE]
+    return {"status": feedback.status, "message": message, "mistake": feedback.mistake}
+
+
+def _calls_solution(exercise: Exercise, answer: Callable[..., Any]) -> bool:
+    called = set()
+    case = copy.deepcopy(next(iter(exercise.cases())))
+    sys.setprofile(lambda frame, event, argument: called.add(id(frame.f_code)))
+    with suppress(Exception):
+        answer(*case)
+    sys.setprofile(None)
+    return id(getattr(exercise.solution, "__code__", None)) in called
+
+
+def _parse(code: str, name: str) -> list[ast.stmt]:
+    """Magics and shell commands are left out: `!pip install` has no business on this computer."""
+    try:
+        tree = ast.parse(code, name)
+    except SyntaxError:
+        code = NOT_PYTHON.sub(r"\1pass", TIMING_MAGIC.sub(r"\1", code))
+        if indent := re.match(r"\n*([ \t]+)", code):  # Jupyter forgives a cell that is all indented
+            code = re.sub(rf"(?m)^{indent[1]}", "", code)
+        tree = ast.parse(code, name)
+    linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+    return tree.body
+
+
+def _describe(error: BaseException, name: str) -> Event:
+    try:
+        text = f"{type(error).__name__}: {error}"
+    except Exception:
+        text = type(error).__name__
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == name]
+    line = f"  ← {frames[-1].line}" if frames else ""
+    missing = error.name if isinstance(error, NameError) else None
+    return {"problem": "raised", "detail": f"{text:.300}{line:.120}", "missing": missing}
+
+
+def main(steps: str, events: str, language: str) -> None:
+    all_exercises()  # loaded before any clock starts
+    with Path(events).open("a", encoding="ascii") as file:
+
+        def report(event: Event, dumps: Callable[[Event], str] = json.dumps) -> None:
+            file.write(f"{dumps(event)}\n")
+            file.flush()
+
+        session = Session(report, language)
+        for step in json.loads(Path(steps).read_text(encoding="ascii")):
+            report({"name": step["name"], "statement": 0})
+            report({"name": step["name"], "outcome": session.run(step)})
+        report({"done": True})
+    time.sleep(60)  # stays, so that whatever the student's code started can be found and ended
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -46,6 +46,9 @@ def execute(notebook: nbformat.NotebookNode, **options: Any) -> None:
             **options,
         )
         client.execute(cwd=folder, env=env)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):  # Without its kernel, a widget shows as an error.
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
 
 
 def shrink(png: str) -> str:

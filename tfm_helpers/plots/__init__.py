@@ -2,6 +2,8 @@
 
 from .curves import bars, history, lines
 from .diagrams import diagram
+from .explorer import explore
+from .entities import highlight
 from .matrices import confusion, heads, heatmap
 from .theme import COLOURS, use_theme
 
@@ -10,8 +12,10 @@ __all__ = [
     "bars",
     "confusion",
     "diagram",
+    "explore",
     "heads",
     "heatmap",
+    "highlight",
     "history",
     "lines",
     "use_theme",

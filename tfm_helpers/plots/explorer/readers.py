@@ -1,0 +1,128 @@
+"""For each kind of model, a function from a sentence to a Reading."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+
+from ...data.vocabulary import Vocabulary
+from ...inference.decoding import greedy_decode
+from ...language import say
+from ...layers.positions import LearnedPositions, PositionalEncoding
+from ...models.encoder_decoder import EncoderDecoder
+from ...models.fast_classifier import FastClassifier
+from ...modes import evaluating
+from ...training.devices import device_of
+from ...training.text_classifier import TextClassifier
+from .capture import capture
+from .reading import MAX_TOKENS, NAMES, Reading, View, from_parts
+from .typed import Speller
+
+Reader = Callable[[str], Reading]
+MAX_WRITTEN = 128
+
+
+def reader_for(subject: Any, vocab: Any, target_vocab: Any) -> Reader:
+    if isinstance(subject, EncoderDecoder):
+        return _encoder_decoder(subject, vocab, target_vocab)
+    if target_vocab is not None:
+        raise ValueError("target_vocab is only for a tfm.EncoderDecoder.")
+    if isinstance(subject, TextClassifier):
+        return _text_classifier(subject)
+    if vocab is not None:
+        return _function_of_ids(subject, vocab)
+    if isinstance(subject, nn.Module):
+        raise ValueError("A model needs its vocabulary: plots.explore(model, text, vocab).")
+    return _function_of_text(subject)
+
+
+def _function_of_text(function: Callable[[str], Any]) -> Reader:
+    def read(text: str) -> Reading:
+        result, layers = capture(function, text)
+        if isinstance(result, list | tuple) and all(isinstance(token, str) for token in result):
+            result = {"tokens": result}
+        if not isinstance(result, Mapping):
+            raise ValueError(
+                "The function must return the list of tokens, or a dictionary with some of "
+                f"{', '.join(NAMES)}; got a {type(result).__name__}."
+            )
+        return from_parts(result, layers)
+
+    return read
+
+
+def _function_of_ids(function: Callable[..., Any], vocab: Iterable[str]) -> Reader:
+    model = function if isinstance(function, nn.Module) else None
+    spell = Speller(vocab, _longest(model), add_bos=True)
+
+    def read(text: str) -> Reading:
+        tokens, ids, unknown = spell(text)
+        with nullcontext() if model is None else evaluating(model):
+            result, layers = capture(function, ids if model is None else ids.to(device_of(model)))
+        parts = result if model is None and isinstance(result, Mapping) else {}
+        reading = from_parts({"tokens": tokens, **parts}, layers)
+        return Reading(reading.views, reading.note, unknown)
+
+    return read
+
+
+def _text_classifier(classifier: TextClassifier) -> Reader:
+    spell = Speller(classifier.vocab, min(classifier.max_len, _longest(classifier.model)))
+    spell.longest = 1  # it reads characters, whatever its vocabulary holds
+
+    def read(text: str) -> Reading:
+        tokens, _, unknown = spell(text.lower() if classifier.lowercase else text)
+        (probabilities,), layers = capture(classifier.probabilities, [text])
+        label, share = classifier.labels[probabilities.argmax()], f"{probabilities.max():.0%}"
+        note = say("The model's answer: {label} ({share})", label=label, share=share)
+        return Reading([View(layers, tokens, tokens)], note, unknown)
+
+    return read
+
+
+def _encoder_decoder(model: EncoderDecoder, vocab: Any, target_vocab: Any) -> Reader:
+    if not (
+        isinstance(target_vocab, Vocabulary)
+        and len(target_vocab) == model.head.out_features
+        and all(special in target_vocab for special in ("<bos>", "<eos>"))
+    ):
+        raise ValueError(
+            "An EncoderDecoder needs both its vocabularies, the target's with <bos> and <eos>: "
+            "plots.explore(model, text, source_vocab, target_vocab)."
+        )
+    spell = Speller(vocab, _longest(model.source_embedding))
+    bos, eos = target_vocab["<bos>"], target_vocab["<eos>"]
+    most = min(MAX_WRITTEN, _longest(model.target_embedding))
+
+    def read(text: str) -> Reading:
+        source, ids, unknown = spell(text)
+        ids = ids.to(device_of(model))
+        (written,) = greedy_decode(model, ids, bos_id=bos, eos_id=eos, max_len=most)
+        inputs = [bos, *written][:most]
+        with evaluating(model):
+            _, layers = capture(model, ids, torch.tensor([inputs], device=ids.device))
+        target, writes = target_vocab.decode(inputs), target_vocab.decode([*written, eos][:most])
+        depth = len(model.encoder.layers)  # then each decoder layer looks back, and across
+        views = [
+            View(layers[depth + 1 :: 2], target, source, say("cross-attention"), writes),
+            View(layers[:depth], source, source, say("encoder")),
+            View(layers[depth::2], target, target, say("decoder"), writes),
+        ]
+        gap = "" if Speller(target_vocab, most).longest == 1 else " "
+        note = say("The model writes: {text}", text=gap.join(target_vocab.decode(written)))
+        return Reading(views, note, unknown)
+
+    return read
+
+
+def _longest(model: nn.Module | None) -> int:
+    """The most tokens that both the model and the explorer can take."""
+    limits = [MAX_TOKENS]
+    for module in [] if model is None else model.modules():
+        if isinstance(module, PositionalEncoding | LearnedPositions):
+            limits.append(len(module.table))
+        elif isinstance(module, FastClassifier):
+            limits.append(module.config["max_len"])
+    return min(limits)

@@ -7,6 +7,9 @@ import tempfile
 from pathlib import Path
 
 FIRST_CHAPTER = "00_start_here.ipynb"
+# nbgrader is for the teacher, in a plain `jupyter lab`. Here its Validate button would call an
+# untouched chapter a success, since a chapter has no graded cells.
+NBGRADER = ("formgrader", "validate_assignment", "assignment_list", "course_list")
 
 
 def open_lab(folder: Path, flags: list[str]) -> None:
@@ -26,7 +29,10 @@ def open_lab(folder: Path, flags: list[str]) -> None:
 
 
 def _write_config(settings: Path, folder: Path) -> None:
-    server: dict[str, object] = {"root_dir": str(folder.resolve())}
+    server: dict[str, object] = {
+        "root_dir": str(folder.resolve()),
+        "jpserver_extensions": {f"nbgrader.server_extensions.{name}": False for name in NBGRADER},
+    }
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as is usual in a container
         server["allow_root"] = True
     lab = {
@@ -35,7 +41,8 @@ def _write_config(settings: Path, folder: Path) -> None:
         "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
         "extension_manager": "readonly",
     }
-    page = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
+    unwanted = ["@jupyterlab/apputils-extension:announcements", "@jupyter/nbgrader"]
+    page = {"disabledExtensions": dict.fromkeys(unwanted, True)}
     (settings / "labconfig").mkdir()
     for name, config in {
         "jupyter_server_config.json": {"ServerApp": server},

@@ -104,6 +104,12 @@ EXERCISES = [
                 lambda chances, keep: _perplexity(chances, keep) ** float(keep.float().mean()),
             ),
             Mistake(
+                "logarithm_of_zero",
+                "You set the padding's probabilities to 0, and the logarithm of 0 is infinite. "
+                "Leave those entries out instead.",
+                lambda chances, keep: float((-(chances * keep).log().mean()).exp()),
+            ),
+            Mistake(
                 "cross_entropy",
                 "That is the cross-entropy. One step remains, to undo the logarithm.",
                 lambda chances, keep: float(-chances[keep].log().mean()),
@@ -166,6 +172,12 @@ EXERCISES = [
                 "largest_of_the_batch",
                 "One row's likeliest token sets the bar for all the rows. Each needs its own.",
                 lambda p, ratio: _rescaled(p * (p >= ratio * p.max())),
+            ),
+            Mistake(
+                "bars_along_the_columns",
+                "Your bars have the shape (batch,), so they line up with the tokens and not "
+                "with the rows.",
+                lambda p, ratio: _rescaled(p * (p >= ratio * p.amax(dim=-1))),
             ),
             Mistake(
                 "rescaled_over_the_batch",

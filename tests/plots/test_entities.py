@@ -1,0 +1,22 @@
+import pytest
+
+from tfm_helpers import plots
+
+
+def test_entities_are_marked_and_no_character_is_lost():
+    marked = plots.highlight("李明在南京。", ["B-PER", "I-PER", "I-LOC", "B-LOC", "I-LOC", "O"])
+    assert repr(marked) == "[李明 PER]在[南京 LOC]。"
+    assert marked._repr_html_().count("<span") == 2
+    assert repr(plots.highlight(["在", "南京"], ["O", "B-LOC"])) == "在[南京 LOC]"
+    assert repr(plots.highlight("", [])) == ""
+
+
+def test_text_and_kinds_stay_text():
+    page = plots.highlight(["<b>", "<i>", "$x$"], ["O", "B-<u>", "O"])._repr_html_()
+    assert all(f"&lt;{name}&gt;" in page and f"<{name}>" not in page for name in "biu")
+    assert "mathjax_ignore" in page
+
+
+def test_each_token_needs_a_tag():
+    with pytest.raises(ValueError, match="2 tokens; got 1"):
+        plots.highlight("南京", ["O"])

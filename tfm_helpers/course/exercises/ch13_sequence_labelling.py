@@ -1,0 +1,348 @@
+"""Exercises of chapter 13."""
+
+import random
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from ..exercise import Exercise, Mistake, numbers
+
+Words = list[tuple[str, str]]
+Entities = list[list[tuple[int, int, str]]]
+
+KINDS = ("PER", "LOC", "ORG")
+
+
+def _word_cases() -> Iterator[tuple[Words]]:
+    yield ([("在", "O"), ("南京", "LOC")],)
+    yield ([("李明", "PER"), ("参观", "O"), ("新华社", "ORG")],)
+    yield ([("江苏", "LOC"), ("南京", "LOC"), ("的", "O"), ("王", "PER")],)
+    for size in (0, 4, 7):
+        words = ("甲乙丙丁"[: random.randint(1, 4)] for _ in range(size))
+        yield ([(word, random.choice(["O", *KINDS])) for word in words],)
+
+
+def _spelling(
+    entity: Callable[[int], str] = lambda size: "B" + "I" * (size - 1),
+    outside: Callable[[int], list[str]] = lambda size: ["O"] * size,
+    merge: bool = False,
+) -> Callable[[Words], list[str]]:
+    def character_tags(words: Words) -> list[str]:
+        tags, before = [], "O"
+        for word, kind in words:
+            marks = "I" * len(word) if merge and kind == before else entity(len(word))
+            tags += outside(len(word)) if kind == "O" else [f"{mark}-{kind}" for mark in marks]
+            before = kind
+        return tags
+
+    return character_tags
+
+
+def _entity_cases() -> Iterator[tuple[Entities, Entities]]:
+    yield [[(0, 2, "PER"), (3, 5, "LOC")]], [[(0, 2, "PER")]]
+    yield [[(0, 3, "PER"), (4, 6, "LOC")]], [[(0, 2, "PER"), (4, 6, "LOC")]]
+    yield [[(0, 2, "PER"), (4, 6, "LOC")]], [[(0, 2, "LOC"), (4, 6, "LOC")]]
+    yield [[(0, 2, "PER")], [(3, 5, "LOC")]], [[(3, 5, "LOC")], [(0, 2, "PER"), (3, 5, "LOC")]]
+
+    def draw() -> Entities:
+        starts = (sorted(random.sample((0, 4, 8), random.randint(1, 3))) for _ in range(5))
+        return [
+            [(i, i + random.choice((2, 2, 3)), random.choice(KINDS[:2])) for i in row]
+            for row in starts
+        ]
+
+    for _ in range(3):
+        yield draw(), draw()
+    yield [[(0, 2, "PER")], []], [[], []]
+    yield [[]], [[]]
+
+
+def _f1(
+    truth: Entities,
+    predicted: Entities,
+    key: Callable[..., object] = lambda *entity: entity,
+    formula: Callable[[int, int, int], float] = lambda right, true, found: (
+        2 * right / (true + found)
+    ),
+    guard: bool = True,
+) -> float:
+    true, found = (
+        {key(row, *entity) for row, entities in enumerate(texts) for entity in entities}
+        for texts in (truth, predicted)
+    )
+    right = len(true & found)
+    return formula(right, len(true), len(found)) if right or not guard else 0.0
+
+
+def _mean_over_texts(truth: Entities, predicted: Entities) -> float:
+    return sum(_f1([a], [b]) for a, b in zip(truth, predicted, strict=True)) / len(truth)
+
+
+def _path_cases() -> Iterator[tuple[Tensor, Tensor, list[int]]]:
+    for num_tags, path in ((2, [0, 1]), (3, [2, 0, 1]), (3, [1]), (3, [0, 1, 1, 0, 1, 2])):
+        yield numbers(len(path), num_tags), numbers(num_tags, num_tags), path
+
+
+def _path_score(emissions: Tensor, transitions: Tensor, path: list[int]) -> Tensor:
+    return emissions[range(len(path)), path].sum() + transitions[path[:-1], path[1:]].sum()
+
+
+def _scheme_cases() -> Iterator[tuple[list[str]]]:
+    yield (["O", "B-PER", "I-PER"],)
+    yield (["O", "B-PER", "I-PER", "B-LOC", "I-LOC"],)
+    for kinds in (KINDS, ("TIME", "CRIME")):
+        names = ["O", *(f"{mark}-{kind}" for kind in kinds for mark in "BI")]
+        yield (random.sample(names, len(names)),)
+
+
+def _allowing(rule: Callable[[str, str], bool]) -> Callable[[list[str]], Tensor]:
+    def allowed_transitions(names: list[str]) -> Tensor:
+        pairs = [rule(before, after) for before, after in product(names, names)]
+        return torch.tensor(pairs).view(len(names), len(names))
+
+    return allowed_transitions
+
+
+def _may_follow(before: str, after: str) -> bool:
+    return after[0] != "I" or before[2:] == after[2:]
+
+
+def _padded_cases() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    for lengths, num_tags in (([2, 1], 2), ([3, 1, 2], 3), ([2, 5, 5, 3], 3)):
+        keep = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+        yield numbers(*keep.shape, num_tags), numbers(num_tags, num_tags), keep
+
+
+def _summing(
+    padding: Callable[[Tensor, Tensor, Tensor], Tensor] = torch.where,
+    lag: int = 0,
+    mask_emissions: bool = False,
+) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    def log_partition(emissions: Tensor, transitions: Tensor, keep: Tensor) -> Tensor:
+        emissions = emissions * keep[:, :, None] if mask_emissions else emissions
+        alpha = emissions[:, 0]
+        for t in range(1, emissions.size(1)):
+            moved = (alpha[:, :, None] + transitions).logsumexp(dim=1) + emissions[:, t]
+            alpha = padding(keep[:, t - lag, None], moved, alpha)
+        return alpha.logsumexp(dim=1)
+
+    return log_partition
+
+
+EXERCISES = [
+    Exercise(
+        "character_tags",
+        _word_cases,
+        _spelling(),
+        (
+            Mistake(
+                "one_tag_per_word",
+                "You give one tag to each word. The model needs one for each character.",
+                _spelling(lambda size: "B", lambda size: ["O"]),
+            ),
+            Mistake(
+                "one_o_per_word",
+                "A long word outside any entity gets a single O, so all later tags slip.",
+                _spelling(outside=lambda size: ["O"]),
+            ),
+            Mistake(
+                "one_inside_too_many",
+                "Each entity has one tag too many. Its first character already has the B.",
+                _spelling(lambda size: "B" + "I" * size),
+            ),
+            Mistake(
+                "always_two_tags",
+                "Each entity gets two tags, but names come in every length.",
+                _spelling(lambda size: "BI"),
+            ),
+            Mistake(
+                "every_character_begins",
+                "Every character of a name has a B, so each would be read as a name of its own.",
+                _spelling(lambda size: "B" * size),
+            ),
+            Mistake(
+                "outside_marked",
+                "O is no kind of entity, so it takes no B- or I- in front.",
+                _spelling(outside=lambda size: ["B-O"] + ["I-O"] * (size - 1)),
+            ),
+            Mistake(
+                "neighbours_merged",
+                "Two neighbouring words of one kind become one entity. Each should begin anew.",
+                _spelling(merge=True),
+            ),
+        ),
+    ),
+    Exercise(
+        "entity_f1",
+        _entity_cases,
+        lambda truth, predicted: _f1(truth, predicted),
+        (
+            Mistake(
+                "texts_mixed",
+                "An entity of one text can match an entity at the same place in another text.",
+                partial(_f1, key=lambda row, *entity: entity),
+            ),
+            Mistake(
+                "mean_over_texts",
+                "You average an F1 for each text. Count over all texts first, and divide once.",
+                _mean_over_texts,
+            ),
+            Mistake(
+                "kind_ignored",
+                "A name in the right place but of the wrong kind passes as right.",
+                partial(_f1, key=lambda row, start, end, kind: (row, start, end)),
+            ),
+            Mistake(
+                "end_ignored",
+                "A name that starts in the right place but ends in the wrong one passes as right.",
+                partial(_f1, key=lambda row, start, end, kind: (row, start, kind)),
+            ),
+            Mistake(
+                "recall_only",
+                "That is the recall. An entity that the tagger invents should cost something too.",
+                partial(_f1, formula=lambda right, true, found: right / true),
+            ),
+            Mistake(
+                "precision_only",
+                "That is the precision. An entity that the tagger misses should cost something.",
+                partial(_f1, formula=lambda right, true, found: right / found),
+            ),
+            Mistake(
+                "plain_mean",
+                "That is the plain mean of precision and recall. F1 is their harmonic mean.",
+                partial(_f1, formula=lambda right, true, found: (right / true + right / found) / 2),
+            ),
+            Mistake(
+                "half_of_f1",
+                "That is half of F1: a perfect tagger would score 0.5.",
+                partial(_f1, formula=lambda right, true, found: right / (true + found)),
+            ),
+            Mistake(
+                "nothing_to_count",
+                "You divide by zero when there are no entities at all.",
+                partial(_f1, guard=False),
+            ),
+        ),
+    ),
+    Exercise(
+        "path_score",
+        _path_cases,
+        lambda emissions, transitions, path: float(_path_score(emissions, transitions, path)),
+        (
+            Mistake(
+                "transitions_backwards",
+                "You read the transitions backwards. The row is the tag that comes first.",
+                lambda e, t, path: float(_path_score(e, t.T, path)),
+            ),
+            Mistake(
+                "no_transitions",
+                "That is the emissions alone. Each step from one tag to the next has a score too.",
+                lambda e, t, path: float(_path_score(e, 0 * t, path)),
+            ),
+            Mistake(
+                "first_emission_missing",
+                "The first token has no transition into it, but it does have an emission.",
+                lambda e, t, path: float(_path_score(e, t, path) - e[0, path[0]]),
+            ),
+            Mistake(
+                "last_emission_missing",
+                "The last token has no transition out of it, but it does have an emission.",
+                lambda e, t, path: float(_path_score(e, t, path) - e[-1, path[-1]]),
+            ),
+            Mistake(
+                "wraps_around",
+                "You count a transition from the last tag to the first. What is path[t - 1] "
+                "when t is 0?",
+                lambda e, t, path: float(_path_score(e, t, path) + t[path[-1], path[0]]),
+            ),
+            Mistake(
+                "whole_columns",
+                "You add up each tag's emissions at every position. Take one number from each row.",
+                lambda e, t, path: float(e[:, path].sum() + t[path[:-1], path[1:]].sum()),
+            ),
+        ),
+    ),
+    Exercise(
+        "allowed_transitions",
+        _scheme_cases,
+        _allowing(_may_follow),
+        (
+            Mistake(
+                "rows_and_columns_swapped",
+                "Your matrix is transposed. The row is the tag that comes first.",
+                _allowing(lambda before, after: _may_follow(after, before)),
+            ),
+            Mistake(
+                "true_means_forbidden",
+                "You mark the forbidden steps. As in every mask here, True means allowed.",
+                _allowing(lambda before, after: not _may_follow(before, after)),
+            ),
+            Mistake(
+                "kind_may_change",
+                "You let a name begin as one kind and go on as another.",
+                _allowing(lambda before, after: after[0] != "I" or before != "O"),
+            ),
+            Mistake(
+                "two_characters_at_most",
+                "No name could be longer than two characters. What comes before its third tag?",
+                _allowing(lambda before, after: after[0] != "I" or before == "B" + after[1:]),
+            ),
+            Mistake(
+                "no_single_characters",
+                "You demand an I after every B, but a name can be a single character.",
+                _allowing(
+                    lambda before, after: (
+                        after == "I" + before[1:]
+                        if before[0] == "B"
+                        else _may_follow(before, after)
+                    )
+                ),
+            ),
+            Mistake(
+                "no_neighbours",
+                "You demand an O before every B, but one name can directly follow another.",
+                _allowing(
+                    lambda before, after: (
+                        before == "O" if after[0] == "B" else _may_follow(before, after)
+                    )
+                ),
+            ),
+        ),
+    ),
+    Exercise(
+        "log_partition_bug",
+        _padded_cases,
+        _summing(),
+        (
+            Mistake(
+                "padding_counted",
+                "Now the padding counts in full, with its emissions and its transitions.",
+                _summing(lambda real, moved, alpha: moved),
+            ),
+            Mistake(
+                "alpha_zeroed",
+                "At padding you set alpha to zero, which throws away the sum over the real tokens.",
+                _summing(lambda real, moved, alpha: moved * real),
+            ),
+            Mistake(
+                "alpha_minus_infinity",
+                "−∞ suits attention scores, but here it wipes out every path of a short row.",
+                _summing(lambda real, moved, alpha: moved.masked_fill(~real, -torch.inf)),
+            ),
+            Mistake(
+                "one_step_late",
+                "A short row stops one step late. Which token decides whether step t is real?",
+                _summing(lag=1),
+            ),
+            Mistake(
+                "choice_reversed",
+                "Your rows move at padding and stand still at real tokens.",
+                _summing(lambda real, moved, alpha: torch.where(real, alpha, moved)),
+            ),
+        ),
+        planted=_summing(lambda real, moved, alpha: moved, mask_emissions=True),
+    ),
+]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..language import LANGUAGES, say, speaking
 from . import data_command
+from .grading import commands as grading
 from .lab import open_lab
 from .record import course_progress
 from .workspace import CopyReport, copy_course, course_folder, language_of
@@ -59,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (start, progress):
         command.add_argument("--lang", choices=LANGUAGES, help="default: the copy's, or else en")
     data_command.add_command(commands)
+    grading.add_commands(commands)
     return parser
 
 

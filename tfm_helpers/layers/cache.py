@@ -39,6 +39,12 @@ class KeyValueCache:
         self.layers[layer] = key, value
         return key, value
 
+    def select(self, rows: Tensor) -> None:
+        """Keep these rows of the batch, in this order. A row may be named twice, or not at all."""
+        if self.ids is not None:
+            self.ids = self.ids[rows]
+        self.layers = {layer: (k[rows], v[rows]) for layer, (k, v) in self.layers.items()}
+
     def copy(self) -> "KeyValueCache":
         """A cache to continue from here while this one stays as it is. No tensor is copied."""
         twin = copy.copy(self)

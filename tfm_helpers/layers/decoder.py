@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
+from .cache import KeyValueCache
 from .feed_forward import FeedForward
 from .from_torch import copy_layer
 from .multi_head import MultiHeadAttention, attend_and_record
@@ -43,17 +44,21 @@ class DecoderLayer(nn.Module):
         memory_mask: Tensor | None = None,
         *,
         weights: list[Tensor] | None = None,
+        cache: KeyValueCache | None = None,
     ) -> Tensor:
         """x is the target so far, and memory the encoder's output; each has its own mask.
 
         Appends its self-attention weights, then its cross-attention weights, to `weights`.
+        With a `cache`, x holds only the new positions, and the memory is read on the first call.
         """
+        if cache is not None and self.cross_attention in cache.layers:
+            memory = memory[:, :0]  # its keys and values are in the cache, and none is new
 
         def look_back(x: Tensor) -> Tensor:  # queries, keys and values from the target
-            return attend_and_record(self.self_attention, x, x, mask, weights)
+            return attend_and_record(self.self_attention, x, x, mask, weights, cache)
 
         def look_across(x: Tensor) -> Tensor:  # queries from the target, the rest from the source
-            return attend_and_record(self.cross_attention, x, memory, memory_mask, weights)
+            return attend_and_record(self.cross_attention, x, memory, memory_mask, weights, cache)
 
         if self.norm_first:
             x = x + self.dropout(look_back(self.norm1(x)))
@@ -82,8 +87,9 @@ class Decoder(Stack):
         memory_mask: Tensor | None = None,
         *,
         return_weights: bool = False,
+        cache: KeyValueCache | None = None,
     ) -> Any:
         """With `return_weights`, return (x, self-attention, cross-attention), a list each."""
         weights: list[Tensor] | None = [] if return_weights else None
-        x = self.run_layers(x, memory, mask, memory_mask, weights=weights)
+        x = self.run_layers(x, memory, mask, memory_mask, weights=weights, cache=cache)
         return x if weights is None else (x, weights[0::2], weights[1::2])

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ..layers.cache import KeyValueCache
 from ..layers.decoder import Decoder
 from ..layers.embedding import TokenEmbedding
 from ..layers.encoder import Encoder
@@ -14,6 +15,7 @@ class EncoderDecoder(nn.Module):
     """Source ids and the target so far -> (batch, target length, target_vocab_size) logits.
 
     The logits at each position predict the next target token. Id 0 is padding on both sides.
+    Both stacks have `num_layers` layers, unless `decoder_layers` gives the decoder another number.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class EncoderDecoder(nn.Module):
         positions: str = "sinusoidal",
         max_len: int = 5000,
         embedding_std: float = 0.1,
+        decoder_layers: int | None = None,
     ):
         super().__init__()
         self.source_embedding, self.target_embedding = (
@@ -38,9 +41,10 @@ class EncoderDecoder(nn.Module):
             )
             for size in (source_vocab_size, target_vocab_size)
         )
-        shape = (d_model, nhead, num_layers, dim_ff, dropout)
-        self.encoder = Encoder(*shape, norm_first=norm_first, rope=positions == "rope")
-        self.decoder = Decoder(*shape, norm_first=norm_first, rope=positions == "rope")
+        style = {"norm_first": norm_first, "rope": positions == "rope"}
+        decoder_layers = num_layers if decoder_layers is None else decoder_layers
+        self.encoder = Encoder(d_model, nhead, num_layers, dim_ff, dropout, **style)
+        self.decoder = Decoder(d_model, nhead, decoder_layers, dim_ff, dropout, **style)
         self.head = nn.Linear(d_model, target_vocab_size)
 
     def forward(self, source: Tensor, target: Tensor, *, return_weights: bool = False) -> Any:
@@ -52,12 +56,25 @@ class EncoderDecoder(nn.Module):
         return self.encoder(self.source_embedding(source), mask), mask
 
     def decode(
-        self, target: Tensor, memory: Tensor, memory_mask: Tensor, *, return_weights: bool = False
+        self,
+        target: Tensor,
+        memory: Tensor,
+        memory_mask: Tensor,
+        *,
+        return_weights: bool = False,
+        cache: KeyValueCache | None = None,
     ) -> Any:
-        """With `return_weights`, return (logits, self-attention, cross-attention), a list each."""
-        mask = padding_mask(target) & subsequent_mask(target.size(1), device=target.device)
-        inputs = (self.target_embedding(target), memory, mask, memory_mask)
+        """With `return_weights`, return (logits, self-attention, cross-attention), a list each.
+
+        With a `cache`, target holds only the tokens that follow those already read. A cache
+        belongs to the memory that it was first used with.
+        """
+        past = 0 if cache is None else cache.length
+        x = self.target_embedding(target, start=past)
+        so_far = target if cache is None else cache.extend_ids(target)
+        causal = subsequent_mask(target.size(1), past=past, device=target.device)
+        inputs = (x, memory, padding_mask(so_far) & causal, memory_mask)
         if not return_weights:
-            return self.head(self.decoder(*inputs))
-        x, self_weights, cross_weights = self.decoder(*inputs, return_weights=True)
+            return self.head(self.decoder(*inputs, cache=cache))
+        x, self_weights, cross_weights = self.decoder(*inputs, return_weights=True, cache=cache)
         return self.head(x), self_weights, cross_weights

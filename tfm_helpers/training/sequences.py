@@ -9,13 +9,24 @@ from torch import Tensor, nn
 from ..data.vocabulary import PAD_ID
 
 
-def teacher_forcing_loss(model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
-    """The mean cross-entropy of each real target token, given the true tokens before it."""
+def teacher_forcing_loss(
+    model: nn.Module, batch: tuple[Tensor, Tensor], *, label_smoothing: float = 0.0
+) -> Tensor:
+    """The mean cross-entropy of each real target token, given the true tokens before it.
+
+    `label_smoothing` is the share of each label that is spread evenly over the vocabulary.
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing is a share between 0 and 1; got {label_smoothing}.")
     source, target = batch
     inputs, labels = _shift(target)
     logits = model(source, inputs)
     total = F.cross_entropy(
-        logits.flatten(0, 1), labels.flatten(), ignore_index=PAD_ID, reduction="sum"
+        logits.flatten(0, 1),
+        labels.flatten(),
+        ignore_index=PAD_ID,
+        reduction="sum",
+        label_smoothing=label_smoothing,
     )
     return total / (labels != PAD_ID).sum().clamp(min=1)  # nothing to predict gives 0, not 0/0
 

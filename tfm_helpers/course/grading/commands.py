@@ -64,8 +64,10 @@ def run_grade(options: argparse.Namespace) -> int:
         raise FileNotFoundError(f"There is no {download}. Name the folder or zip that you fetched.")
     beside = download.parent / f"{download.name if download.is_dir() else download.stem}-graded"
     out = Path(options.out).expanduser().resolve() if options.out else beside
-    if download.is_dir() and download.is_relative_to(out) or out.is_file():
-        raise ValueError("--out must be a folder of its own, which does not hold the submissions.")
+    if out == download or out.is_file():
+        raise ValueError(
+            "--out must be a folder of its own, not a file or the folder of submissions."
+        )
     jobs = min(4, os.cpu_count() or 1) if options.jobs is None else options.jobs
     if not (options.timeout > 0 and options.memory > 0 and jobs > 0):
         raise ValueError("--timeout, --memory and --jobs must be above zero.")

@@ -36,7 +36,9 @@ class Result:
 def mark_notebook(student: str, file: Returned, assignment: Assignment, limits: Limits) -> Result:
     work = sort_out(file.cells, assignment)
     outcomes = run_steps(_steps(work, assignment), assignment.language, limits)
-    notes = [file.problem, *work.notes] if file.problem else [*work.notes]
+    notes = list(work.notes)
+    if file.problem:  # then a lost check cell is not the student's doing
+        notes = [file.problem, *(note for note in notes if note.code != "check_changed")]
     titles = {work.answer_cell.get(item.key): item.title for item in assignment.exercises}
     for number in work.code:
         if "problem" in (outcome := outcomes[f"cell {number}"]):

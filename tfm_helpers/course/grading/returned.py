@@ -37,7 +37,8 @@ def find_notebooks(download: Path, skip: Path) -> Iterator[Returned]:
     root = download if download.is_dir() else download.parent
     for file in sorted(download.rglob("*")) if download.is_dir() else [download]:
         path = _readable(os.fsencode(file.relative_to(root).as_posix()))
-        if LITTER.search(path) or file.is_dir() or skip.resolve() in file.resolve().parents:
+        is_ours = skip in file.parents and download in skip.parents
+        if LITTER.search(path) or file.is_dir() or is_ours:
             continue
         if not file.is_file():
             yield Returned(path, [], Note("damaged"))
@@ -99,4 +100,6 @@ def _notebook(path: str, data: bytes, modified: str) -> Returned:
         return Returned(path, cells, None if whole else Note("cut_short"), modified)
     if path.lower().endswith((".zip", ".rar", ".7z", ".tar", ".gz", ".tgz")):
         return Returned(path, [], Note("archive"))
-    return Returned(path, [], Note("damaged" if path.endswith(".ipynb") else "not_a_notebook"))
+    return Returned(
+        path, [], Note("damaged" if path.lower().endswith(".ipynb") else "not_a_notebook")
+    )

@@ -30,6 +30,10 @@ SELECTION = {
     "10": Homework(("training_bytes", "accumulation_bug", "cached_attention"), (2, 3)),
     "11": Homework(("sure_enough", "hold_out_bug"), (1, 2, 3)),
     "12": Homework(("sign_test", "final_score_bug"), (1, 2, 3)),
+    "13": Homework(("entity_f1", "allowed_transitions"), (2, 3, 4)),
+    "14": Homework(("min_p", "padded_positions", "repetition_penalty_bug"), (1, 2, 3)),
+    "15": Homework(("linked_pairs", "beam_step_bug", "banned_tokens"), (1, 2)),
+    "16": Homework(("borrowed_weights_bug", "spread_tags"), (1, 2)),
 }
 
 FIRST_PARAGRAPH_ONLY = {"sure_enough"}  # what follows it needs the lesson's variables
@@ -69,7 +73,31 @@ def background() -> dict[str | tuple[str, int], str]:
             "Models A and B are tested on the same texts, so their results come in pairs. A "
             "model's marks are True for the texts that it got right."
         ),
+        "allowed_transitions": say(
+            "In BIO tags, `B-X` begins an entity of kind X, `I-X` continues one, and `O` is "
+            "outside any. The lesson's `legal` said which tag may follow which."
+        ),
+        "min_p": say("Top-k and top-p sampling sort the tokens, and drop the unlikely ones."),
+        "padded_positions": say(
+            "Prompts of different lengths share a batch by being padded on the left."
+        ),
+        "beam_step_bug": say(
+            "A step of beam search extends each hypothesis by every token, keeps the `width` "
+            "best, and gives each its parent's row of the cache."
+        ),
+        "spread_tags": say(
+            "A tokeniser cuts words into pieces. `owners` gives each piece's word number, or "
+            "`None` for a special token, as in `[None, 0, 1, 1, None]`."
+        ),
         ("03", 1): say("At a fixed `d_model`, more heads add no parameters."),
         ("04", 2): say("A classifier takes the mean of the token vectors after its last layer."),
         ("10", 3): say("Our classifier is an encoder, in which every token sees every other."),
+        ("13", 3): say(
+            "In a CRF, a path's score adds up its emissions and transitions, and $Z$ sums the "
+            "exponentials of all paths' scores."
+        ),
+        ("15", 1): say("A model translates Chinese into English, and some pairs share a sentence."),
+        ("15", 2): say(
+            "Label smoothing spreads a share $\\varepsilon$ of the target evenly over all tokens."
+        ),
     }

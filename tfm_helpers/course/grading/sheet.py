@@ -28,7 +28,7 @@ def write_sheet(graded: Graded, path: Path) -> dict[tuple[str, str], Row]:
     book, values = open_book(path), open_book(path, values=True)
     record = [line for line in book[RECORD].iter_rows(max_col=4, values_only=True) if line[0]]
     record = [line for line in record if line[0] not in map(_sheet_name, graded.results)]
-    rows = {}
+    rows: dict[tuple[str, str], Row] = {}
     for assignment, results in graded.results.items():
         name, items = _sheet_name(assignment), items_of(results)
         earlier, old_headings = read_rows(book, values, name)

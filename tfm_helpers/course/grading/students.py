@@ -70,7 +70,7 @@ def _shorten(paths: set[Parts]) -> dict[Parts, Parts]:
     several = [inside for inside in folders.values() if len(inside) > 1]
     one_each = len(folders) > 1 and 2 * len(several) <= len(folders)
     flat = sum(inside == {()} for inside in folders.values())
-    names = {}
+    names: dict[Parts, Parts] = {}
     for folder, inside in folders.items():
         # Among loose files, a folder such as late/ may hold several students.
         if one_each and len(inside) <= MOST_VERSIONS and (not flat or inside == {()}):

@@ -40,7 +40,7 @@ TARGETS: dict[str, dict[str, Callable[[Scores], bool]]] = {
 
 
 def run(chapter: str, seeds: Sequence[int], full: bool, device: torch.device) -> list[str]:
-    """The kernels take the device from TFM_DEVICE. A target counts as met if every seed meets it."""
+    """The kernels take the device from TFM_DEVICE. A target is met if every seed meets it."""
     runs = [_scores(chapter, seed, full) for seed in seeds]
     rows = [
         (name, f"{fmean(run[name] for run in runs):.4g}", *(f"{run[name]:.4g}" for run in runs))

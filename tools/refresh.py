@@ -39,7 +39,7 @@ def execute(notebook: nbformat.NotebookNode, **options: Any) -> None:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         client = NotebookClient(
             notebook,
-            timeout=1200,
+            timeout=3600,
             record_timing=False,
             store_widget_state=False,
             coalesce_streams=True,

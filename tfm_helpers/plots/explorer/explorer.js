@@ -1,6 +1,6 @@
 // The explorer's half in the browser. Only a new sentence, layer or kind needs the kernel.
 
-import { Choice, ROOMY, Tensor, decimal, element, fill, fullColour, largest, range, visible } from "./parts.js";
+import { Choice, ROOMY, Tensor, decimal, element, fill, fullColour, largest, range, update, visible } from "./parts.js";
 import { drawLines, headsTable, heatMap, shade } from "./pictures.js";
 import { Steps } from "./steps.js";
 
@@ -14,7 +14,8 @@ class Explorer {
     this.node.lang = language;
     this.node.setAttribute("role", "group");
     this.node.setAttribute("aria-label", texts.title);
-    this.node.dataset.lmSuppressShortcuts = "true"; // or "d, d" would delete the notebook's cell
+    // JupyterLab looks for this mark on the focused element. Without it, "d, d" deletes the cell.
+    this.node.addEventListener("focusin", ({ target }) => (target.dataset.lmSuppressShortcuts = "true"));
   }
 
   // The parts, from top to bottom.
@@ -24,9 +25,14 @@ class Explorer {
     this.input = Object.assign(element("input"), { type: "text", spellcheck: false });
     const form = element("form", "ax-bar", element("label", "", element("span", "ax-label", texts.sentence), this.input));
     form.append(element("button", "ax-show", texts.show));
-    form.addEventListener("submit", (event) => {
+    const submit = (event) => {
       event.preventDefault();
       this.ask({ text: this.input.value });
+    };
+    form.addEventListener("submit", submit);
+    this.input.addEventListener("keydown", (event) => {
+      // With a Chinese input method, Enter may only be choosing characters. Safari says so with 229.
+      if (event.key === "Enter" && !event.isComposing && event.keyCode !== 229) submit(event);
     });
     this.examples = new Choice("ax-examples", texts.examples, (i) => {
       this.input.value = sentences[i];
@@ -187,7 +193,7 @@ class Explorer {
     [this.query, this.pointed] = [Math.min(this.query, tokens.length - 1), null];
     this.queries.offer(tokens.map((token, i) => [word(token), ...written(i)]));
     this.queries.mark(this.query);
-    this.keys.replaceChildren(...keyTokens.map((token) => element("div", "", word(token), element("small"))));
+    update(this.keys, keyTokens.map((token) => element("div", "", word(token), element("small", "", ""))));
     this.measure();
   }
 
@@ -221,7 +227,7 @@ class Explorer {
     [...this.keys.children].forEach((key, j) => {
       const open = !allowed || allowed[j];
       shade(key, weights[j], top, open);
-      key.lastChild.textContent = open ? decimal(weights[j]) : "–";
+      update(key.lastChild, [open ? decimal(weights[j]) : "–"]);
       key.title = open ? decimal(weights[j], 4) : texts.masked;
     });
     Object.assign(this.marker.style, { top: `${(100 * place) / tokens.length}%`, height: `${100 / tokens.length}%` });
@@ -229,18 +235,18 @@ class Explorer {
     const query = visible(tokens[place]);
     const best = largest(weights, 3).filter((j) => weights[j] > 0);
     const keys = best.map((j) => `${visible(keyTokens[j])} ${decimal(weights[j])}`).join("  ·  ");
-    this.summary.textContent = fill(best.length ? texts.looks : texts.looksNowhere, { query, keys });
+    update(this.summary, [fill(best.length ? texts.looks : texts.looksNowhere, { query, keys })]);
     this.drawDetails(place, query);
   }
 
   drawDetails(place, query) {
     const { texts, tensors, head, scene: { keyTokens } } = this;
     const heading = !tensors.query ? texts.onlyWeights : head === null ? texts.eachHead : texts.steps;
-    this.heading.textContent = fill(heading, { query });
+    update(this.heading, [fill(heading, { query })]);
     this.heading.classList.toggle("ax-label", !tensors.query);
     this.byHead.hidden = head !== null;
     this.steps.node.hidden = head === null || !tensors.query;
-    if (head === null) this.byHead.replaceChildren(headsTable(tensors, place, keyTokens, texts));
+    if (head === null) update(this.byHead, [headsTable(tensors, place, keyTokens, texts)]);
     else if (tensors.query) this.steps.draw(tensors, head, place, keyTokens);
   }
 }

@@ -9,6 +9,27 @@ export function element(tag, className = "", ...children) {
   return node;
 }
 
+/** Like `replaceChildren`, but only what differs is touched: new nodes are slow in a large page. */
+export function update(parent, children) {
+  const old = [...parent.childNodes];
+  children.forEach((child, i) => {
+    const [now, next] = [old[i], typeof child === "string" ? new Text(child) : child];
+    if (!now) parent.append(next);
+    else if (now.nodeName !== next.nodeName || now.nodeName === "CANVAS") now.replaceWith(next);
+    else if (now instanceof Text) {
+      if (now.data !== next.data) now.data = next.data;
+    } else if (!now.isEqualNode(next)) {
+      for (const name of new Set([...now.getAttributeNames(), ...next.getAttributeNames()])) {
+        const value = next.getAttribute(name);
+        if (value === null) now.removeAttribute(name);
+        else if (value !== now.getAttribute(name)) now.setAttribute(name, value);
+      }
+      update(now, [...next.childNodes]);
+    }
+  });
+  for (const spare of old.slice(children.length)) spare.remove();
+}
+
 export const fill = (text, fields) => text.replace(/\{(\w+)\}/g, (_, name) => fields[name]);
 export const range = (count) => Array.from({ length: count }, (_, i) => i);
 export const sum = (numbers) => numbers.reduce((total, x) => total + x, 0);
@@ -83,7 +104,7 @@ export class Choice {
         this.buttons[i].type = "button";
         this.buttons[i].setAttribute("role", "radio");
       }
-      this.buttons[i].replaceChildren(...content);
+      update(this.buttons[i], content);
     });
   }
 

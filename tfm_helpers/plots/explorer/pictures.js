@@ -1,6 +1,6 @@
 // The heat maps, the lines from a query to its keys, and the table of all heads.
 
-import { ROOMY, decimal, element, fill, fullColour, largest, range, sum, visible } from "./parts.js";
+import { ROOMY, decimal, element, fill, fullColour, largest, range, sum, update, visible } from "./parts.js";
 
 // Both are see-through, so that they suit a light and a dark page.
 const BLUE = [23, 128, 214];
@@ -39,7 +39,7 @@ export function drawLines(svg, from, to, weights) {
     line.setAttribute("stroke", `rgba(${BLUE}, ${0.15 + 0.75 * share})`);
     return line;
   });
-  svg.replaceChildren(...lines);
+  update(svg, lines);
 }
 
 /** A row for each head, of one query's weights. A long sentence gets its strongest keys only. */

@@ -1,6 +1,6 @@
 // One query's attention, worked out again from the model's own queries, keys, mask and values.
 
-import { Choice, decimal, element, fill, range, sum, visible } from "./parts.js";
+import { Choice, decimal, element, fill, range, sum, update, visible } from "./parts.js";
 
 const STEPS = ["Scores", "Scale", "Mask", "Softmax", "Sum"];
 const AT_ONCE = 8; // numbers of a vector
@@ -46,8 +46,8 @@ export class Steps {
     const name = STEPS[this.step];
     this.choice.mark(this.step);
     this.offerParts(name === "Sum" ? work.output.length : work.query.length);
-    this.part.hidden ||= name !== "Scores" && name !== "Sum";
-    this.about.textContent = this.explain(name, work);
+    this.part.hidden = this.part.length < 2 || (name !== "Scores" && name !== "Sum");
+    update(this.about, [this.explain(name, work)]);
 
     const columns = this.columns(name, work);
     const line = (tag, title, cell) =>
@@ -61,7 +61,7 @@ export class Steps {
     });
     const table = element("table", "", top, body);
     if (this.step >= 3) table.createTFoot().append(line("td", this.texts.total, (c) => c.below));
-    this.sheet.replaceChildren(table);
+    update(this.sheet, [table]);
   }
 
   explain(name, { query, allowed }) {
@@ -106,7 +106,6 @@ export class Steps {
   }
 
   offerParts(width) {
-    this.part.hidden = width <= AT_ONCE;
     if (width === this.width) return;
     this.width = width;
     const options = range(Math.ceil(width / AT_ONCE)).map((n) => {

@@ -1,0 +1,430 @@
+"""Exercises of chapter 15."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..exercise import Exercise, Mistake, numbers
+
+Pairs = list[tuple[str, str]]
+
+
+def _group_cases() -> Iterator[tuple[Pairs, int]]:
+    yield [("嗨", "Hi"), ("谢谢", "Thanks"), ("你好", "Hi")], 0
+    yield [("嗨", "Hi"), ("你好", "Hi"), ("谢谢", "Thanks"), ("你好", "Hello")], 0
+    chain = [("好", "Good"), ("好", "Fine"), ("行", "Fine"), ("行", "OK"), ("可以", "OK")]
+    yield [("不", "No"), *chain], 5
+    yield [("不", "No"), ("是", "Yes")], 1
+    for count in (6, 9, 12):
+        pairs = random.sample([(c, e) for c in "甲乙丙丁戊己庚辛" for e in "ABCDEFGH"], count)
+        yield pairs, random.randrange(count)
+
+
+def _group(
+    pairs: Pairs, start: int, *, sides: Sequence[int] = (0, 1), rounds: int | None = None
+) -> list[int]:
+    group = [start]
+    for _ in range(rounds or len(pairs)):
+        seen = {pairs[i][side] for i in group for side in sides}
+        group = [i for i, pair in enumerate(pairs) if seen.intersection(pair)]
+    return group
+
+
+def _group_in_one_pass(pairs: Pairs, start: int) -> list[int]:
+    seen, group = set(pairs[start]), []
+    for i, pair in enumerate(pairs):
+        if seen.intersection(pair):
+            seen.update(pair)
+            group.append(i)
+    return group
+
+
+LINKED_PAIRS = Exercise(
+    "linked_pairs",
+    _group_cases,
+    _group,
+    (
+        Mistake(
+            "chinese_only",
+            "You follow shared Chinese sentences only. A shared English sentence leaks the answer.",
+            partial(_group, sides=[0]),
+        ),
+        Mistake(
+            "english_only",
+            "You follow shared English sentences only. A shared Chinese sentence links pairs too.",
+            partial(_group, sides=[1]),
+        ),
+        Mistake(
+            "neighbours_only",
+            "You find the pairs that share a sentence with the first. Those bring new sentences "
+            "with them, which other pairs may share.",
+            partial(_group, rounds=1),
+        ),
+        Mistake(
+            "two_links_only",
+            "You follow two links, but a chain can be of any length. When is it safe to stop?",
+            partial(_group, rounds=2),
+        ),
+        Mistake(
+            "one_pass",
+            "You go through the list once. A pair that you passed over may be linked by a "
+            "sentence that joins the group later.",
+            _group_in_one_pass,
+        ),
+        Mistake(
+            "start_left_out",
+            "The pair that you start from belongs to its own group.",
+            lambda pairs, start: [i for i in _group(pairs, start) if i != start],
+        ),
+        Mistake(
+            "returned_pairs",
+            "Those are the right pairs. Return their places in the list.",
+            lambda pairs, start: [pairs[i] for i in _group(pairs, start)],
+        ),
+        Mistake(
+            "returned_set",
+            "Those are the right places, but in a set. Return a sorted list.",
+            lambda pairs, start: set(_group(pairs, start)),
+        ),
+    ),
+)
+
+
+def _smoothing_cases() -> Iterator[tuple[Tensor, Tensor, float]]:
+    yield numbers(1, 3), torch.tensor([2]), 0.3
+    yield numbers(3, 4), torch.tensor([1, 3, 0]), 0.1
+    yield numbers(5, 5), torch.tensor([4, 0, 2, 2, 0]), 0.2
+    yield numbers(2, 6), torch.tensor([5, 1]), 0.0
+
+
+def _smoothed(logits: Tensor, labels: Tensor, epsilon: float, **changes: Any) -> Tensor:
+    options = {"ignore_index": 0, "label_smoothing": epsilon, **changes}
+    return F.cross_entropy(logits, labels, **options)
+
+
+def _loss_with(
+    shares: Callable[[float, int], tuple[float, float]],
+    scores: Callable[[Tensor], Tensor] = lambda logits: logits.log_softmax(-1),
+) -> Callable[[Tensor, Tensor, float], Tensor]:
+    """`shares(epsilon, vocab_size)` gives what the label gets, and what each other token gets."""
+
+    def loss(logits: Tensor, labels: Tensor, epsilon: float) -> Tensor:
+        right, other = shares(epsilon, logits.size(1))
+        wanted = torch.full_like(logits, other).scatter(1, labels[:, None], right)
+        return -(wanted * scores(logits)).sum(-1)[labels != 0].mean()
+
+    return loss
+
+
+def _even_shares(epsilon: float, size: int) -> tuple[float, float]:
+    return 1 - epsilon + epsilon / size, epsilon / size
+
+
+SMOOTHED_LOSS = Exercise(
+    "smoothed_loss",
+    _smoothing_cases,
+    _smoothed,
+    (
+        Mistake(
+            "not_smoothed",
+            "That is the plain cross-entropy: epsilon has no effect.",
+            partial(_smoothed, label_smoothing=0.0),
+        ),
+        Mistake(
+            "padding_counted",
+            "The rows whose label is padding count in your mean.",
+            partial(_smoothed, ignore_index=-100),
+        ),
+        Mistake(
+            "padding_in_divisor",
+            "Padding adds nothing to your sum, but you still count it when you divide.",
+            lambda logits, labels, e: _smoothed(logits, labels, e, reduction="sum") / len(labels),
+        ),
+        Mistake(
+            "summed",
+            "That is the sum over the real tokens. Return their mean.",
+            partial(_smoothed, reduction="sum"),
+        ),
+        Mistake(
+            "not_averaged",
+            "You have a loss for each row. Return one number: the mean over the real tokens.",
+            partial(_smoothed, ignore_index=-100, reduction="none"),
+        ),
+        Mistake(
+            "others_only",
+            "You share epsilon among the wrong tokens only. Some libraries do, but here the "
+            "right token gets a share too.",
+            _loss_with(lambda e, size: (1 - e, e / (size - 1))),
+        ),
+        Mistake(
+            "share_overwritten",
+            "The right token has lost its share of epsilon, so what you ask for sums to under 1.",
+            _loss_with(lambda e, size: (1 - e, e / size)),
+        ),
+        Mistake(
+            "not_divided",
+            "Every token gets the whole of epsilon. It must be shared among them.",
+            _loss_with(lambda e, size: (1.0, e)),
+        ),
+        Mistake(
+            "label_not_lowered",
+            "You hand out epsilon without taking it from the right token.",
+            _loss_with(lambda e, size: (1 + e / size, e / size)),
+        ),
+        Mistake(
+            "no_logarithm",
+            "You weigh probabilities. Cross-entropy weighs their logarithms.",
+            _loss_with(_even_shares, lambda logits: logits.softmax(-1)),
+        ),
+        Mistake(
+            "no_softmax",
+            "You weigh logits, which are not yet log-probabilities.",
+            _loss_with(_even_shares, lambda logits: logits),
+        ),
+        Mistake(
+            "wrong_sign",
+            "The size is right, but a cross-entropy is never negative.",
+            lambda logits, labels, e: -_smoothed(logits, labels, e),
+        ),
+        Mistake(
+            "returned_float",
+            "The value is right, but a plain number has no gradient. Return it as a tensor.",
+            lambda logits, labels, e: _smoothed(logits, labels, e).item(),
+        ),
+    ),
+)
+
+
+def _ngrams(words: list[Any], n: int, step: int = 1) -> list[tuple[Any, ...]]:
+    return [tuple(words[i : i + n]) for i in range(0, len(words) - n + 1, step)]
+
+
+def _match_cases() -> Iterator[tuple[list[str], list[str], int]]:
+    for written, reference, n in [
+        ("i like tea", "i like green tea", 1),
+        ("the the the cat", "the cat saw the dog", 1),
+        ("i like tea", "i like green tea", 2),
+        ("no", "no no no", 1),
+        ("to be or not to be", "not to be is to be", 2),
+        ("he said he said he said", "so he said", 2),
+        ("go home", "go home now", 4),
+    ]:
+        yield written.split(), reference.split(), n
+
+
+def _matches(
+    written: list[str],
+    reference: list[str],
+    n: int,
+    *,
+    credit: Callable[[int, int], int] = min,
+    ngrams: Callable[[list[str], int], list[Any]] = _ngrams,
+) -> tuple[int, int]:
+    """`credit` is given how often an n-gram stands in each sentence."""
+    ours, theirs = Counter(ngrams(written, n)), Counter(ngrams(reference, n))
+    return sum(credit(ours[gram], theirs[gram]) for gram in ours & theirs), ours.total()
+
+
+NGRAM_MATCHES = Exercise(
+    "ngram_matches",
+    _match_cases,
+    _matches,
+    (
+        Mistake(
+            "not_clipped",
+            "Repeating a right n-gram earns a match every time. How often does the reference "
+            "have it?",
+            partial(_matches, credit=lambda ours, theirs: ours),
+        ),
+        Mistake(
+            "matched_once",
+            "An n-gram that stands twice in both sentences should match twice. A set forgets that.",
+            partial(_matches, credit=lambda ours, theirs: 1),
+        ),
+        Mistake(
+            "sets",
+            "You count different n-grams, in the total too. A set forgets the repeats.",
+            partial(_matches, ngrams=lambda words, n: list(set(_ngrams(words, n)))),
+        ),
+        Mistake(
+            "reference_counted",
+            "An n-gram earns as many matches as the reference has, even if it was written less "
+            "often.",
+            partial(_matches, credit=lambda ours, theirs: theirs),
+        ),
+        Mistake(
+            "recall",
+            "Your total counts the reference's n-grams. Precision is about what was written.",
+            lambda written, reference, n: _matches(reference, written, n),
+        ),
+        Mistake(
+            "last_ngram_missing",
+            "The n-gram that ends on the last word is missing. Check where your range stops.",
+            partial(_matches, ngrams=lambda words, n: _ngrams(words[:-1], n)),
+        ),
+        Mistake(
+            "no_overlap",
+            "You cut the sentence into blocks. N-grams overlap: one starts at each word.",
+            partial(_matches, ngrams=lambda words, n: _ngrams(words, n, n)),
+        ),
+        Mistake(
+            "short_tails",
+            "Your last slices have fewer than n words, and are no n-grams.",
+            partial(
+                _matches,
+                ngrams=lambda words, n: [tuple(words[i : i + n]) for i in range(len(words))],
+            ),
+        ),
+        Mistake(
+            "negative_total",
+            "A sentence of fewer than n words has no n-grams, but your total goes below 0.",
+            lambda written, reference, n: (
+                _matches(written, reference, n)[0],
+                len(written) - n + 1,
+            ),
+        ),
+    ),
+    outputs=("matches", "total"),
+)
+
+
+def _step_cases() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    scores = torch.tensor([[-1.0, -2.0], [-1.0, -1.5]])
+    chances = torch.tensor([[-0.2, -1.7], [-0.5, -0.9], [-0.6, -0.8], [-2.3, -0.1]])
+    yield scores, chances, torch.tensor([[10], [11], [20], [21]])
+    for batch, width, size in [(1, 2, 4), (3, 2, 5), (2, 3, 4), (4, 3, 6)]:
+        rows = batch * width
+        cache = torch.arange(rows * 2).view(rows, 2)
+        yield -torch.rand(batch, width), torch.randn(rows, size).log_softmax(-1), cache
+
+
+def _step(
+    scores: Tensor,
+    log_probs: Tensor,
+    cache: Tensor,
+    *,
+    row: Callable[[Tensor, Tensor, int], Tensor] = lambda parent, i, width: parent + i * width,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`row` finds a parent's row in the cache, from its place and the number of its sentence."""
+    (batch, width), size = scores.shape, log_probs.size(1)
+    best, index = (scores.view(-1, 1) + log_probs).view(batch, -1).topk(width)
+    rows = row(index // size, torch.arange(batch)[:, None], width)
+    return best, index % size, cache[rows.flatten()]
+
+
+BEAM_STEP_BUG = Exercise(
+    "beam_step_bug",
+    _step_cases,
+    _step,
+    (
+        Mistake(
+            "cache_not_reordered",
+            "The cache stays as it was, so a hypothesis goes on with the past of whichever stood "
+            "in its row before.",
+            partial(_step, row=lambda parent, i, width: torch.arange(width) + i * width),
+        ),
+        Mistake(
+            "offset_of_one",
+            "Each sentence's rows start one later than the last one's. How many rows has a "
+            "sentence?",
+            partial(_step, row=lambda parent, i, width: parent + i),
+        ),
+        Mistake(
+            "offset_of_batch",
+            "You step from sentence to sentence by the size of the batch. How many rows has a "
+            "sentence?",
+            partial(_step, row=lambda parent, i, width: parent + i * len(i)),
+        ),
+        Mistake(
+            "rows_interleaved",
+            "You take the rows as one of each sentence in turn. A sentence's rows stand together.",
+            partial(_step, row=lambda parent, i, width: parent * len(i) + i),
+        ),
+        Mistake(
+            "offset_along_beam",
+            "Your offsets run along the beam, and not down the batch. Check their shape.",
+            partial(_step, row=lambda parent, i, width: parent + i.flatten() * width),
+        ),
+    ),
+    outputs=("scores", "tokens", "cache"),
+    planted=partial(_step, row=lambda parent, i, width: parent),
+)
+
+
+def _repeat_cases() -> Iterator[tuple[list[int], int]]:
+    yield [5, 6, 5], 2
+    yield [5, 6, 7, 8, 6, 9, 5, 6], 3
+    yield [4, 9, 4, 7, 4, 9, 4], 2
+    yield [7, 7], 2
+    yield [5, 6, 7], 2
+    yield [5], 3
+    yield [], 2
+    yield [4, 5, 6, 7, 8, 5, 6, 9, 4, 5, 6], 4
+
+
+def _banned(written: list[int], n: int) -> list[int]:
+    return sorted({gram[-1] for gram in _ngrams(written, n) if list(gram[:-1]) == written[1 - n :]})
+
+
+BANNED_TOKENS = Exercise(
+    "banned_tokens",
+    _repeat_cases,
+    _banned,
+    (
+        Mistake(
+            "every_token",
+            "You ban every token so far. A word may come again, as long as a whole n-gram does "
+            "not.",
+            lambda written, n: sorted(set(written)),
+        ),
+        Mistake(
+            "every_ending",
+            "You ban the end of every n-gram. Only those that begin as the text now ends can be "
+            "repeated by the next token.",
+            lambda written, n: sorted(set(written[n - 1 :])),
+        ),
+        Mistake(
+            "last_token_only",
+            "You compare only the last token, whatever n is.",
+            lambda written, n: _banned(written, 2),
+        ),
+        Mistake(
+            "one_too_long",
+            "You compare the last n tokens. The token to come is itself one of the n.",
+            lambda written, n: _banned(written, n + 1),
+        ),
+        Mistake(
+            "last_ngram_missing",
+            "You miss the n-gram that ends on the last token, which matters when one token "
+            "repeats.",
+            lambda written, n: sorted(
+                {g[-1] for g in _ngrams(written[:-1], n) if list(g[:-1]) == written[1 - n :]}
+            ),
+        ),
+        Mistake(
+            "listed_twice",
+            "A token that has followed twice stands twice in your list.",
+            lambda written, n: sorted(
+                g[-1] for g in _ngrams(written, n) if list(g[:-1]) == written[1 - n :]
+            ),
+        ),
+        Mistake(
+            "nothing_banned",
+            "You never ban anything. If you compare a list with a tuple, they are never equal.",
+            lambda written, n: [],
+        ),
+        Mistake(
+            "returned_set",
+            "Those are the right tokens, but in a set. Return a sorted list.",
+            lambda written, n: set(_banned(written, n)),
+        ),
+    ),
+)
+
+EXERCISES = [LINKED_PAIRS, SMOOTHED_LOSS, NGRAM_MATCHES, BEAM_STEP_BUG, BANNED_TOKENS]

@@ -51,11 +51,12 @@ def load_bert(folder: Folder | None = None) -> tuple[Any, Any]:
     try:
         with _quietly(), _no_loading_bar():
             tokeniser = BertTokenizer.from_pretrained(found, local_files_only=True)
-            model, report = BertForMaskedLM.from_pretrained(
+            loaded: Any = BertForMaskedLM.from_pretrained(
                 found, local_files_only=True, use_safetensors=True, output_loading_info=True
             )
     except Exception as error:  # each library has errors of its own for a damaged file
         raise ValueError(f"Could not read BERT from {found}: {_reason(error)}\n{advice}") from error
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):  # transformers leaves these random
         raise ValueError(
             f"The model in {found} lacks {len(missing)} weights, such as {missing[0]}. "

@@ -82,7 +82,7 @@ def from_parts(parts: Mapping[str, Any], captured: Sequence[Layer] = ()) -> Read
     _, queries, keys = layers[0].weights.shape
     tokens = _labels(parts.get("tokens"), range(queries))
     key_tokens = _labels(parts.get("key_tokens"), tokens if keys == queries else range(keys))
-    unknown = [token for token in ("<unk>", "[UNK]") if token in tokens]
+    unknown: list[str] = [token for token in ("<unk>", "[UNK]") if token in tokens]
     return Reading([View(layers, tokens, key_tokens)], str(parts.get("note", "")), unknown)
 
 

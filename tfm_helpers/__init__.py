@@ -11,6 +11,7 @@ from .course.mysteries import mystery
 from .course.record import course_progress
 from .data.augment import augment
 from .data.batching import TextDataset, make_batches, pad
+from .data.bio import bio_tags, find_entities
 from .data.dates import date_pairs
 from .data.files import read_labelled, read_texts, write_predictions
 from .data.grouping import grouped_split
@@ -22,6 +23,7 @@ from .data.recall import RECALL_VOCAB, recall_task
 from .data.sentence_pairs import load_sentence_pairs
 from .data.splits import split, stratified_split
 from .data.subwords import Subwords
+from .data.tagged_news import load_tagged_news
 from .data.vectors import read_vectors
 from .data.vocabulary import Vocabulary
 from .inference.beam_search import beam_search
@@ -36,6 +38,7 @@ from .inference.timing import median_seconds
 from .language import set_language
 from .layers.attention import attention, fused_attention
 from .layers.cache import KeyValueCache
+from .layers.crf import CRF
 from .layers.decoder import Decoder, DecoderLayer
 from .layers.embedding import TokenEmbedding
 from .layers.encoder import Encoder, EncoderLayer
@@ -50,11 +53,13 @@ from .models.encoder_decoder import EncoderDecoder
 from .models.fast_classifier import FastClassifier
 from .models.language_model import LanguageModel
 from .models.lstm import LSTMClassifier
+from .models.tagger import Tagger
 from .progress_bars import progress
 from .training.adversarial import adversarial_loss
 from .training.baseline import NgramBaseline
 from .training.devices import pick_device
 from .training.diagnosis import Finding, Report, diagnose, diagnose_data, diagnose_history
+from .training.entity_scores import entity_scores
 from .training.failures import NonFiniteLossError
 from .training.history import History
 from .training.loop import fit
@@ -69,6 +74,7 @@ from .training.text_classifier import TextClassifier
 __all__ = [
     "BERT_FILES",
     "Bert",
+    "CRF",
     "ClassReport",
     "Decoder",
     "DecoderLayer",
@@ -92,6 +98,7 @@ __all__ = [
     "RECALL_VOCAB",
     "Report",
     "Subwords",
+    "Tagger",
     "TextClassifier",
     "TextDataset",
     "TokenEmbedding",
@@ -102,6 +109,7 @@ __all__ = [
     "attention",
     "augment",
     "beam_search",
+    "bio_tags",
     "check",
     "class_report",
     "classification_accuracy",
@@ -113,9 +121,11 @@ __all__ = [
     "diagnose",
     "diagnose_data",
     "diagnose_history",
+    "entity_scores",
     "evaluate",
     "fill_blanks",
     "find_bert",
+    "find_entities",
     "fit",
     "fused_attention",
     "generate",
@@ -128,6 +138,7 @@ __all__ = [
     "load_poems",
     "load_reviews",
     "load_sentence_pairs",
+    "load_tagged_news",
     "local_bert",
     "make_batches",
     "make_pair_batches",

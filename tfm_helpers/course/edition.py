@@ -82,7 +82,8 @@ def _for_the_notebook(chinese: str, english: str) -> str:
 def _renew_outputs(cell: dict[str, Any], source: str) -> None:
     """Draw diagrams again, so that they are there to be read before anything is run."""
     if diagram := DIAGRAM.fullmatch(source):
-        cell["outputs"][0]["data"]["image/png"] = _draw(diagram[1])
+        for output in cell["outputs"]:
+            output["data"]["image/png"] = _draw(diagram[1])
     elif SPEAKS.search(source) and any(map(_is_rich_text, cell["outputs"])):
         cell["outputs"], cell["execution_count"] = [], None
 

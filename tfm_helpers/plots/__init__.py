@@ -2,8 +2,8 @@
 
 from .curves import bars, history, lines
 from .diagrams import diagram
-from .explorer import explore
 from .entities import highlight
+from .explorer import explore
 from .matrices import confusion, heads, heatmap
 from .theme import COLOURS, use_theme
 

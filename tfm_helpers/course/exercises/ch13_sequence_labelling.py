@@ -225,6 +225,15 @@ EXERCISES = [
                 "You divide by zero when there are no entities at all.",
                 partial(_f1, guard=False),
             ),
+            Mistake(
+                "nothing_predicted",
+                "You divide by zero when the tagger finds nothing. F1 is 0 then.",
+                partial(
+                    _f1,
+                    formula=lambda right, true, found: 2 * (right / found) * found / (true + found),
+                    guard=False,
+                ),
+            ),
         ),
     ),
     Exercise(
@@ -321,6 +330,13 @@ EXERCISES = [
                 "padding_counted",
                 "Now the padding counts in full, with its emissions and its transitions.",
                 _summing(lambda real, moved, alpha: moved),
+            ),
+            Mistake(
+                "padding_multiplies_paths",
+                "A padded step now scores 0, but it still turns each path into several.",
+                _summing(
+                    lambda real, moved, alpha: moved.where(real, alpha.logsumexp(1, keepdim=True))
+                ),
             ),
             Mistake(
                 "alpha_zeroed",

@@ -175,3 +175,17 @@ def test_cuda_samples_from_what_the_cpu_does():
     expected = generate(model, PROMPTS, 10, banned_ids=[1])
     written = generate(model.cuda(), PROMPTS, 10, top_k=1, banned_ids=[1])
     assert torch.equal(written.cpu(), expected)
+
+
+def test_a_huge_temperature_evens_out_all_but_the_removed_tokens():
+    logits = torch.tensor([-math.inf, 1.0, 2.0])
+    assert_close(sampling_probabilities(logits, 1e300), torch.tensor([0, 0.5, 0.5]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"new_tokens": 2.5}, "whole number"), ({"new_tokens": 3, "end_id": "<eos>"}, "an id")],
+)
+def test_a_fraction_of_a_token_or_a_token_for_its_id_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        generate(language_model(), PROMPTS, **options)

@@ -52,6 +52,10 @@ def generate(
     banned_ids  Never written, such as the id of <unk>. Nor is padding.
     """
     ids = _pad_left(model, ids, prefix) if isinstance(ids, list | tuple) else _prompt(model, ids)
+    if not isinstance(new_tokens, Integral | Tensor):
+        raise ValueError(f"new_tokens must be a whole number; got {new_tokens!r}.")
+    if isinstance(end_id, str):
+        raise ValueError(f"end_id must be an id, not a token. Give vocab[{end_id!r}].")
     if new_tokens < 0:
         raise ValueError(f"new_tokens cannot be negative; got {new_tokens}.")
     if temperature is None:

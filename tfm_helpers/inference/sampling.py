@@ -22,6 +22,7 @@ def sampling_probabilities(
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))  # fp16 sums too coarsely
     if temperature < torch.finfo(logits.dtype).tiny:
         return torch.zeros_like(logits).scatter(-1, logits.argmax(dim=-1, keepdim=True), 1.0)
+    temperature = min(temperature, torch.finfo(logits.dtype).max)  # -∞ / ∞ would be NaN
     # With the largest logit at 0, a small temperature cannot make any of them +∞.
     logits = (logits - logits.amax(dim=-1, keepdim=True)) / temperature
     if top_k is not None and top_k < logits.size(-1):

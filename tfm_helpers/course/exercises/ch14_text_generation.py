@@ -1,5 +1,6 @@
 """Exercises of chapter 14."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import torch
@@ -104,6 +105,16 @@ EXERCISES = [
                 lambda chances, keep: _perplexity(chances, keep) ** float(keep.float().mean()),
             ),
             Mistake(
+                "padding_in_the_sum",
+                "You divide by the number of real tokens, but the padding is still in your sum.",
+                lambda chances, keep: float((-chances.log().sum() / keep.sum()).exp()),
+            ),
+            Mistake(
+                "logarithm_missing",
+                "You use the probabilities as they are. The mean is of their logarithms.",
+                lambda chances, keep: float((-chances[keep].mean()).exp()),
+            ),
+            Mistake(
                 "logarithm_of_zero",
                 "You set the padding's probabilities to 0, and the logarithm of 0 is infinite. "
                 "Leave those entries out instead.",
@@ -129,6 +140,11 @@ EXERCISES = [
                 "two_bases",
                 "You take the logarithm in one base, and undo it in another.",
                 lambda chances, keep: float(2 ** -chances[keep].log().mean()),
+            ),
+            Mistake(
+                "logarithm_in_base_two",
+                "Your logarithm has base 2, but your exponential has base e. They must match.",
+                lambda chances, keep: float((-chances[keep].log2().mean()).exp()),
             ),
             Mistake(
                 "mean_before_logarithm",
@@ -197,6 +213,11 @@ EXERCISES = [
                 lambda p, ratio: p.masked_fill(_kept(p, ratio) == 0, -torch.inf).softmax(dim=-1),
             ),
             Mistake(
+                "mask_inverted",
+                "You drop the likely tokens and keep the unlikely ones. Look at your comparison.",
+                lambda p, ratio: _rescaled(p - _kept(p, ratio)),
+            ),
+            Mistake(
                 "token_on_the_bar_dropped",
                 "Nearly. A token that is exactly on the bar should stay.",
                 lambda p, ratio: _rescaled(p * (p > ratio * _largest(p))),
@@ -236,6 +257,12 @@ EXERCISES = [
                 lambda ids: _columns(ids) - (ids == 0).sum(dim=1, keepdim=True),
             ),
             Mistake(
+                "ids_added_up",
+                "You add up the ids themselves. Each real token should count as 1, whatever "
+                "its id.",
+                lambda ids: (ids.cumsum(dim=1) - 1).clamp(min=0),
+            ),
+            Mistake(
                 "counted_down_the_batch",
                 "You count down the rows of the batch. Count along each row.",
                 lambda ids: ((ids != 0).cumsum(dim=0) - 1).clamp(min=0),
@@ -261,6 +288,30 @@ EXERCISES = [
                 "subtracted",
                 "Subtracting is a sound penalty too, but a different one. This one is a factor.",
                 _penalising(lambda logit, penalty: logit - penalty),
+            ),
+            Mistake(
+                "probability_divided",
+                "That divides the token's probability by the penalty, before rescaling. Here the "
+                "factor acts on the logit itself.",
+                _penalising(lambda logit, penalty: logit - math.log(penalty)),
+            ),
+            Mistake(
+                "cases_swapped",
+                "You tell the two signs apart, but the wrong way round: now every written token "
+                "gains.",
+                _penalising(lambda logit, penalty: _lowered(logit, 1 / penalty)),
+            ),
+            Mistake(
+                "sign_lost",
+                "Taking the absolute value makes a negative logit positive, so that token gains "
+                "even more.",
+                _penalising(lambda logit, penalty: logit.abs() / penalty),
+            ),
+            Mistake(
+                "negative_logits_fall_too_little",
+                "Every written token falls now, but a negative logit changes by a smaller factor "
+                "than the penalty.",
+                _penalising(lambda logit, penalty: logit - logit.abs() * (1 - 1 / penalty)),
             ),
             Mistake(
                 "once_for_each_use",

@@ -11,6 +11,7 @@ import tfm_helpers
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CHINESE = [ROOT / "README.zh.md", *sorted((ROOT / "notebooks" / "zh").glob("*.md"))]
 
 
 def prose(path):
@@ -21,7 +22,7 @@ def prose(path):
     return re.sub(r"```.*?```", "", text, flags=re.DOTALL)
 
 
-@pytest.mark.parametrize("path", PAGES + NOTEBOOKS, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PAGES + NOTEBOOKS + CHINESE, ids=lambda path: path.name)
 def test_links_resolve(path):
     text = re.sub(r"`[^`]*`|\$[^$]*\$", "", prose(path))
     targets = [path.parent / link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text)]
@@ -36,6 +37,13 @@ def test_readme_lists_every_chapter_with_its_minutes_and_every_page():
         minutes = re.search(r"\*\*Time:\*\* about (\d+)", prose(path))[1]
         assert re.search(rf"\(notebooks/{path.name}\).*\| {minutes} \|", readme), path.name
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_chinese_readme_lists_every_chapter_with_its_minutes():
+    readme = prose(CHINESE[0])
+    for path in NOTEBOOKS:
+        minutes = re.search(r"\*\*Time:\*\* about (\d+)", prose(path))[1]
+        assert re.search(rf"\(notebooks/zh/{path.stem}.md\).*\| {minutes} \|", readme), path.name
 
 
 def test_reference_names_everything_public():

@@ -1,0 +1,1 @@
+"""Cut the chapters into slides for jupyterlab-slideshow, from measurements in real JupyterLab."""

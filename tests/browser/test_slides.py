@@ -10,7 +10,7 @@ import nbformat
 import pytest
 
 from tfm_helpers.course.edition import chapter_bytes
-from tools.browser import screenshot, serve, visit
+from tools.browser import screenshot, visit
 from tools.refresh import chapters
 from tools.slides.__main__ import cut_chapter
 from tools.slides.cutting import Layout, Slide, mark, prose

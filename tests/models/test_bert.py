@@ -86,6 +86,8 @@ def test_bad_input_is_explained():
         ([IDS + 9], "knows 0 to 10"),
         ([IDS[0]], r"\(batch, length\)"),
         ([IDS, SEGMENTS[:1]], "shape of ids"),
+        ([IDS, SEGMENTS + 1], "integers from 0 to 1"),
+        ([IDS, SEGMENTS.float()], "integers from 0 to 1"),
     ]:
         with pytest.raises(ValueError, match=message):
             tiny()(*arguments)

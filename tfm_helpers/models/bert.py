@@ -61,14 +61,19 @@ class Bert(nn.Module):
         if ids.size(1) > max_len:
             raise ValueError(
                 f"The text has {ids.size(1)} tokens, but this BERT has only {max_len} positions. "
-                "Read it in parts, or cut it with the tokeniser's truncation=True."
+                "Shorten it, or read it in parts."
             )
-        if segments is not None and segments.shape != ids.shape:
+        segments = torch.zeros_like(ids) if segments is None else segments
+        if segments.shape != ids.shape:
             raise ValueError(
                 f"segments must have the shape of ids, {tuple(ids.shape)}; "
                 f"got {tuple(segments.shape)}."
             )
-        x = x + self.segments(torch.zeros_like(ids) if segments is None else segments)
+        try:
+            x = x + look_up(self.segments, segments)
+        except ValueError:
+            last = self.segments.num_embeddings - 1
+            raise ValueError(f"segments must be integers from 0 to {last}.") from None
         return self.dropout(self.norm(self.positions(x)))
 
     def forward(

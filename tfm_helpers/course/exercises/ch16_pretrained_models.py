@@ -257,6 +257,16 @@ EXERCISES = [
                 _spreading(later=lambda tag: None),
             ),
             Mistake(
+                "later_pieces_outside",
+                "The later pieces of a name are tagged O, so the name ends after its first piece.",
+                _spreading(later=lambda tag: "O"),
+            ),
+            Mistake(
+                "specials_dropped",
+                "Your list is too short. The special tokens keep their places, with None as a tag.",
+                lambda owners, tags: [tag for tag in _spreading()(owners, tags) if tag],
+            ),
+            Mistake(
                 "specials_tagged",
                 "[CLS], [SEP] and padding are not words outside an entity. They get no tag at all.",
                 _spreading(special="O"),

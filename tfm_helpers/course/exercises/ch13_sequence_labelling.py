@@ -20,6 +20,7 @@ def _word_cases() -> Iterator[tuple[Words]]:
     yield ([("在", "O"), ("南京", "LOC")],)
     yield ([("李明", "PER"), ("参观", "O"), ("新华社", "ORG")],)
     yield ([("江苏", "LOC"), ("南京", "LOC"), ("的", "O"), ("王", "PER")],)
+    yield ([("丹丹", "PER"), ("来", "O")],)
     for size in (0, 4, 7):
         words = ("甲乙丙丁"[: random.randint(1, 4)] for _ in range(size))
         yield ([(word, random.choice(["O", *KINDS])) for word in words],)
@@ -39,6 +40,14 @@ def _spelling(
         return tags
 
     return character_tags
+
+
+def _first_by_value(words: Words) -> list[str]:
+    return [
+        "O" if kind == "O" else f"{'B' if character == word[0] else 'I'}-{kind}"
+        for word, kind in words
+        for character in word
+    ]
 
 
 def _entity_cases() -> Iterator[tuple[Entities, Entities]]:
@@ -81,6 +90,17 @@ def _mean_over_texts(truth: Entities, predicted: Entities) -> float:
     return sum(_f1([a], [b]) for a, b in zip(truth, predicted, strict=True)) / len(truth)
 
 
+def _joined_lists(truth: Entities, predicted: Entities) -> float:
+    true, found = ([entity for row in texts for entity in row] for texts in (truth, predicted))
+    return 2 * len(set(true) & set(found)) / max(len(true) + len(found), 1)
+
+
+def _paired_in_order(truth: Entities, predicted: Entities) -> float:
+    texts = zip(truth, predicted, strict=True)
+    right = sum(a == b for true, found in texts for a, b in zip(true, found, strict=False))
+    return 2 * right / max(sum(map(len, truth + predicted)), 1)
+
+
 def _path_cases() -> Iterator[tuple[Tensor, Tensor, list[int]]]:
     for num_tags, path in ((2, [0, 1]), (3, [2, 0, 1]), (3, [1]), (3, [0, 1, 1, 0, 1, 2])):
         yield numbers(len(path), num_tags), numbers(num_tags, num_tags), path
@@ -119,7 +139,7 @@ def _padded_cases() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
 def _summing(
     padding: Callable[[Tensor, Tensor, Tensor], Tensor] = torch.where,
     lag: int = 0,
-    mask_emissions: bool = False,
+    mask_emissions: bool = True,  # as the stub does, in a line that a repair can leave in
 ) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
     def log_partition(emissions: Tensor, transitions: Tensor, keep: Tensor) -> Tensor:
         emissions = emissions * keep[:, :, None] if mask_emissions else emissions
@@ -173,6 +193,21 @@ EXERCISES = [
                 "Two neighbouring words of one kind become one entity. Each should begin anew.",
                 _spelling(merge=True),
             ),
+            Mistake(
+                "kind_missing",
+                "Your tags say where a name is, but not its kind. Write them as in the table.",
+                lambda words: [tag[0] for tag in _spelling()(words)],
+            ),
+            Mistake(
+                "list_for_each_word",
+                "You return a list for each word. The tags of all the words belong in one list.",
+                lambda words: [_spelling()([word]) for word in words],
+            ),
+            Mistake(
+                "first_character_repeated",
+                "A name that repeats its first character begins twice. Go by position.",
+                _first_by_value,
+            ),
         ),
     ),
     Exercise(
@@ -184,6 +219,17 @@ EXERCISES = [
                 "texts_mixed",
                 "An entity of one text can match an entity at the same place in another text.",
                 partial(_f1, key=lambda row, *entity: entity),
+            ),
+            Mistake(
+                "lists_joined",
+                "You join the texts' lists, and so forget which text each entity is in.",
+                _joined_lists,
+            ),
+            Mistake(
+                "paired_in_order",
+                "You compare first with first and second with second, so one missed or extra "
+                "entity puts the rest out of step.",
+                _paired_in_order,
             ),
             Mistake(
                 "mean_over_texts",
@@ -295,6 +341,16 @@ EXERCISES = [
                 _allowing(lambda before, after: after[0] != "I" or before != "O"),
             ),
             Mistake(
+                "letter_found_in_kind",
+                "You take a tag like B-TIME for an I tag, because its kind has an I in it.",
+                _allowing(lambda before, after: "I" not in after or before[2:] == after[2:]),
+            ),
+            Mistake(
+                "kind_cut_short",
+                "You compare three letters of the kinds, but a kind can have any length.",
+                _allowing(lambda before, after: after[0] != "I" or before[-3:] == after[-3:]),
+            ),
+            Mistake(
                 "two_characters_at_most",
                 "No name could be longer than two characters. What comes before its third tag?",
                 _allowing(lambda before, after: after[0] != "I" or before == "B" + after[1:]),
@@ -329,7 +385,7 @@ EXERCISES = [
             Mistake(
                 "padding_counted",
                 "Now the padding counts in full, with its emissions and its transitions.",
-                _summing(lambda real, moved, alpha: moved),
+                _summing(lambda real, moved, alpha: moved, mask_emissions=False),
             ),
             Mistake(
                 "padding_multiplies_paths",
@@ -354,11 +410,16 @@ EXERCISES = [
                 _summing(lag=1),
             ),
             Mistake(
+                "all_rows_stop",
+                "Every row stops when the shortest one ends. Each row needs its own choice.",
+                _summing(lambda real, moved, alpha: moved if real.all() else alpha),
+            ),
+            Mistake(
                 "choice_reversed",
                 "Your rows move at padding and stand still at real tokens.",
                 _summing(lambda real, moved, alpha: torch.where(real, alpha, moved)),
             ),
         ),
-        planted=_summing(lambda real, moved, alpha: moved, mask_emissions=True),
+        planted=_summing(lambda real, moved, alpha: moved),
     ),
 ]

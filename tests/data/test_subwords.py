@@ -53,3 +53,9 @@ def test_bad_input_is_refused():
         Subwords.learn(TEXTS, 5)
     with pytest.raises(ValueError, match="one string"):
         Subwords.learn(TEXTS, 100).encode(["tea"])
+
+
+@pytest.mark.parametrize("size", ["9", None])
+def test_a_size_that_is_no_number_is_refused(size):
+    with pytest.raises(ValueError, match="number of tokens"):
+        Subwords.learn(["aa"], size)

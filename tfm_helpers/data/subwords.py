@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from numbers import Real
 from typing import Self
 
 from .vocabulary import Vocabulary
@@ -30,6 +31,8 @@ class Subwords:
         """
         if isinstance(texts, str):
             raise ValueError("texts must be a list of texts. For a single one, pass [text].")
+        if not isinstance(size, Real):
+            raise ValueError(f"size must be a number of tokens, such as 4000; got {size!r}.")
         chunks = Counter(chunk for text in texts for chunk in _chunks(text))
         tokens = dict.fromkeys(Vocabulary.build(chunks.elements(), specials=specials))
         if size < len(tokens):

@@ -282,6 +282,11 @@ NGRAM_MATCHES = Exercise(
             ),
         ),
         Mistake(
+            "words_counted",
+            "Your total counts the words. A sentence has fewer n-grams than words when n > 1.",
+            lambda written, reference, n: (_matches(written, reference, n)[0], len(written)),
+        ),
+        Mistake(
             "negative_total",
             "A sentence of fewer than n words has no n-grams, but your total goes below 0.",
             lambda written, reference, n: (
@@ -412,6 +417,15 @@ BANNED_TOKENS = Exercise(
             "A token that has followed twice stands twice in your list.",
             lambda written, n: sorted(
                 g[-1] for g in _ngrams(written, n) if list(g[:-1]) == written[1 - n :]
+            ),
+        ),
+        Mistake(
+            "not_sorted",
+            "Those are the right tokens, in the order in which you found them. Sort them.",
+            lambda written, n: list(
+                dict.fromkeys(
+                    g[-1] for g in _ngrams(written, n) if list(g[:-1]) == written[1 - n :]
+                )
             ),
         ),
         Mistake(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tfm_helpers.data import package_index
-from tfm_helpers.data.download import PublicFile, cache_folder, fetch
+from tfm_helpers.data.download import PublicFile, _hide_credentials, cache_folder, fetch
 
 CONTENT = "体育\t标题".encode()
 FILE = PublicFile("set/demo-1.0.tar.gz", hashlib.sha256(CONTENT).hexdigest())
@@ -137,3 +137,9 @@ def test_the_cache_is_the_users_own_unless_tfm_cache_moves_it(tmp_path, monkeypa
     assert cache_folder() == tmp_path / "cache"
     monkeypatch.delenv("TFM_CACHE")
     assert cache_folder().is_absolute() and "tfm-course" in cache_folder().parts
+
+
+def test_an_error_hides_a_password_but_not_a_commit():
+    address = f"https://example.test/gh/owner/repository@{'a' * 40}/file.txt"
+    assert _hide_credentials(address) == address
+    assert _hide_credentials(address.replace("//", "//me:p/w@")) == address.replace("//", "//***@")

@@ -51,3 +51,10 @@ def test_each_mystery_has_its_fault_and_no_other(number, monkeypatch):
 def test_there_are_seven_mysteries(number):
     with pytest.raises(ValueError, match="1 to 7"):
         mystery(number)
+
+
+def test_the_halves_of_the_table_make_the_whole():
+    first, second = (troubleshooting_table(half).splitlines() for half in (1, 2))
+    assert first + second[2:] == troubleshooting_table().splitlines() and first[:2] == second[:2]
+    with pytest.raises(ValueError, match="half must be"):
+        troubleshooting_table(3)

@@ -189,9 +189,14 @@ class Markdown(str):
         return str(self)
 
 
-def troubleshooting_table() -> str:
-    """Symptom, cause, test and cure for each fault, as a Markdown table."""
+def troubleshooting_table(half: int | None = None) -> str:
+    """Symptom, cause, test and cure for each fault, as a Markdown table: whole, or half 1 or 2."""
+    faults, middle = list(FAULTS.items()), (len(FAULTS) + 1) // 2
+    if half not in (None, 1, 2):
+        raise ValueError(f"half must be 1, 2 or None; got {half!r}.")
+    if half is not None:
+        faults = faults[:middle] if half == 1 else faults[middle:]
     header = [say("Name"), say("Symptom"), say("Cause"), say("Test"), say("Cure"), say("Chapter")]
     rows = [header, ["---"] * len(header)]
-    rows += [[f"`{name}`", *map(say, fault)] for name, fault in FAULTS.items()]
+    rows += [[f"`{name}`", *map(say, fault)] for name, fault in faults]
     return Markdown("\n".join(f"| {' | '.join(row)} |" for row in rows))

@@ -124,5 +124,5 @@ def _explain(file: PublicFile, failures: list[str], cached: Path) -> str:
 
 def _hide_credentials(text: str) -> str:
     """Blank the user, password and query of every address, as learners paste errors in public."""
-    text = re.sub(r"://\S*@", "://***@", text)
+    text = re.sub(r"://\S*@(?![0-9a-f]{40}/)", "://***@", text)  # but not REPOSITORY@COMMIT/
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1?***", text)

@@ -26,7 +26,7 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser("python run.py bench", description=__doc__)
-    names = ", ".join([*PARTS, *further.CHAPTERS])
+    names = ", ".join([*PARTS, *further.CHAPTERS, "fine_tuning"])
     parser.add_argument("parts", nargs="*", help=f"any of {names}; all if none")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="chapters 13-16")
     parser.add_argument("--full", action="store_true", help="chapters 13-16 at their GPU size")
@@ -37,6 +37,7 @@ def main() -> None:
         name: partial(further.run, chapter, arguments.seeds, arguments.full)
         for name, chapter in further.CHAPTERS.items()
     }
+    parts["fine_tuning"] = partial(further.fine_tuning, arguments.seeds, arguments.full)
     if unknown := [name for name in arguments.parts if name not in parts]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {names}")
     if arguments.threads < 1:

@@ -50,7 +50,19 @@ def run(chapter: str, seeds: Sequence[int], full: bool, device: torch.device) ->
     return [*table(("Score", "Mean", *(f"Seed {seed}" for seed in seeds)), rows), "", *verdicts]
 
 
-def _scores(chapter: str, seed: int, full: bool) -> Scores:
+def fine_tuning(seeds: Sequence[int], full: bool, device: torch.device) -> list[str]:
+    """Chapter 16 with fine-tuning at every count of labels, for which the notebook has no time."""
+    every = "{f'{name}|{n}': x for name, by_count in percent.items() for n, x in by_count.items()}"
+    runs = [_scores("16", seed, full, "TUNED_COUNTS = COUNTS", every) for seed in seeds]
+    means: dict[str, dict[str, str]] = {}
+    for key in (key for key in runs[0] if "|" in key):
+        name, count = key.split("|")
+        means.setdefault(name, {})[f"{count} labels"] = f"{fmean(run[key] for run in runs):.1f}"
+    rows = [(name, *found.values()) for name, found in means.items()]
+    return table(("Test accuracy (%)", *means["fine-tuning"]), rows)
+
+
+def _scores(chapter: str, seed: int, full: bool, change: str = "", read: str = "scores") -> Scores:
     import nbformat
 
     from tools.refresh import chapters, execute
@@ -61,11 +73,12 @@ def _scores(chapter: str, seed: int, full: bool) -> Scores:
         if default not in size.source:
             raise ValueError(f"The cell `size` of chapter {chapter} must hold `{default}`.")
         size.source = size.source.replace(default, chosen, 1)
+    size.source += f"\n{change}"
     probe = Path(__file__).with_name("peak.py").read_text(encoding="utf-8")
     report = (
         "import json, time\n"
         "used = {'processor seconds': time.process_time(), 'peak GB': peak_megabytes() / 1000}\n"
-        "print(json.dumps(scores | used, default=float))"
+        f"print(json.dumps({read} | used, default=float))"
     )
     notebook.cells.append(nbformat.v4.new_code_cell(f"{probe}\n{report}"))
     started = time.perf_counter()

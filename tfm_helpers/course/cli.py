@@ -16,7 +16,7 @@ from .workspace import CopyReport, copy_course, course_folder, language_of
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
     parser = _parser()
-    options, options.lab_flags = _parse(parser, arguments)
+    options = _parse(parser, arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The console may not know the folder's script.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -26,19 +26,18 @@ def main(argv: list[str] | None = None) -> int:
         return 1
 
 
-def _parse(
-    parser: argparse.ArgumentParser, arguments: list[str]
-) -> tuple[argparse.Namespace, list[str]]:
-    """The options, and the flags that `start` hands to JupyterLab."""
+def _parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    """Only `start` takes flags that we do not know: it hands them to JupyterLab."""
     if arguments[:1] != ["start"]:
-        return parser.parse_args(arguments), []
+        return parser.parse_args(arguments)
     options, lab_flags = parser.parse_known_args(arguments)
     if lab_flags and options.no_launch:
         parser.error(f"--no-launch takes no JupyterLab flags: {' '.join(lab_flags)}")
     # In `start --port 9999 course`, the 9999 would be taken for the folder.
     if lab_flags and arguments.index(lab_flags[0], 1) < arguments.index(options.folder, 1):
         parser.error("put FOLDER first, then the flags for JupyterLab")
-    return options, lab_flags
+    options.lab_flags = lab_flags
+    return options
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -14,6 +14,8 @@ class FeedForward(nn.Module):
     `activation` is "relu", or "gelu" as in BERT (chapter 16).
     """
 
+    activation = "relu"  # for a module that was pickled without one
+
     def __init__(
         self,
         d_model: int,

@@ -1,6 +1,7 @@
 import pytest
 
 import tfm_helpers as tfm
+from tfm_helpers.course.cli import main
 from tfm_helpers.course.record import PASSED
 from tfm_helpers.course.workspace import RECORD
 
@@ -52,3 +53,11 @@ def test_nothing_is_written_outside_a_copy_or_when_switched_off(copy, monkeypatc
     assert list(copy.iterdir()) == []
     with pytest.raises(FileNotFoundError, match="tfm-course start"):
         tfm.course_progress()
+
+
+def test_the_command_prints_columns_without_markdown(copy, capsys):
+    tfm.check("split_heads", tfm.split_heads)
+    assert main(["progress", str(copy), "--lang", "zh"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "章    已通过  尚未完成"
+    assert "03    1 / 3   head_focus、multi_head_bug" in lines

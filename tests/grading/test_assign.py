@@ -9,6 +9,7 @@ import pytest
 
 import tfm_helpers as tfm
 from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.grading.page import prose
 from tfm_helpers.course.grading.selection import FIRST_PARAGRAPH_ONLY, SELECTION, background
 from tfm_helpers.course.workspace import course_folder
 from tfm_helpers.language import speaking
@@ -127,3 +128,21 @@ def test_without_nbgrader_the_commands_say_how_to_get_it(command, tmp_path, monk
 def test_the_parser_loads_no_nbgrader():
     code = "import sys, tfm_helpers.course.grading.commands; sys.exit('nbgrader' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=course_folder().parent).returncode == 0
+
+
+def test_a_chapter_is_not_taken_for_the_folder(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="Name a folder first"):
+        command("assign", "02", "06")
+    assert not (tmp_path / "02").exists()
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_an_exercise_that_earns_points_is_not_called_optional(notebook, language):
+    heading = notebook("15", language)["banned_tokens-prompt"]["source"].partition("\n")[0]
+    assert re.search("[(（](medium|中等)", heading)
+
+
+def test_pages_show_bold_type_but_keep_powers():
+    shown = prose("共用的**英文**句子 <i> `a**b**c` x**2 + y**2")
+    assert shown == "<p>共用的<b>英文</b>句子 &lt;i&gt; <code>a**b**c</code> x**2 + y**2</p>"

@@ -95,6 +95,15 @@ def test_students_are_named(layout):
     assert name_students(list(LAYOUTS[layout])) == LAYOUTS[layout]
 
 
+def test_the_only_student_to_return_a_chapter_is_named_as_in_the_others():
+    lone, own = "一班.zip/张伟_第13章作业.ipynb", "一班.zip/王芳/assignment_15_zh.ipynb"
+    download = [lone, own, "一班.zip/张伟_作业03.ipynb", "一班.zip/李娜_作业03.ipynb"]
+    assert name_students([lone], download) == {lone: "张伟"}
+    assert name_students([own], download) == {own: "王芳"}
+    one_student = ["ann.zip/assignment_02.ipynb", "ann.zip/assignment_03.ipynb"]
+    assert name_students(one_student[:1], one_student) == {one_student[0]: "ann"}
+
+
 def test_every_file_is_found_or_explained_and_litter_is_not(notebook, tmp_path):
     good = notebook("02", "zh").bytes()
     inner = zipped({"作业.ipynb": good, "__MACOSX/._作业.ipynb": b"\0"})

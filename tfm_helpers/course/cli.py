@@ -9,7 +9,7 @@ from ..language import LANGUAGES, say, speaking
 from . import data_command
 from .grading import commands as grading
 from .lab import open_lab
-from .record import course_progress
+from .record import course_progress, for_terminal
 from .workspace import CopyReport, copy_course, course_folder, language_of
 
 
@@ -54,7 +54,13 @@ def _parser() -> argparse.ArgumentParser:
     start.add_argument("--no-launch", action="store_true", help="only copy")
     start.set_defaults(run=_start)
     progress = commands.add_parser("progress", help="show the exercises that you have passed")
-    progress.add_argument("folder", metavar="FOLDER", nargs="?", default=".", help="your copy")
+    progress.add_argument(
+        "folder",
+        metavar="FOLDER",
+        nargs="?",
+        default=".",
+        help="your copy of the course (default: here)",
+    )
     progress.set_defaults(run=_progress)
     for command in (start, progress):
         command.add_argument("--lang", choices=LANGUAGES, help="default: the copy's, or else en")
@@ -79,7 +85,7 @@ def _start(options: argparse.Namespace) -> int:
 
 def _progress(options: argparse.Namespace) -> int:
     with speaking(options.lang or language_of(Path(options.folder).expanduser())):
-        print(course_progress(options.folder))
+        print(for_terminal(course_progress(options.folder)))
     return 0
 
 

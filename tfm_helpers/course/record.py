@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..language import say
+from ..text_width import text_width
 from .exercises import exercises_by_chapter
 from .faults import Markdown
 from .workspace import RECORD
@@ -33,6 +34,19 @@ def course_progress(folder: str | Path = ".") -> str:
     header = (say("Chapter"), say("Passed"), say("Still to do"))
     rows = [header, ("---",) * 3, *_rows(_passed(copy))]
     return Markdown("\n".join(f"| {' | '.join(row)} |" for row in rows))
+
+
+def for_terminal(table: str) -> str:
+    """The table of `course_progress` in aligned columns, without its Markdown."""
+    header, _, *rows = (line[2:-2].replace("`", "").split(" | ") for line in table.splitlines())
+    widths = [max(map(text_width, column)) for column in zip(header, *rows, strict=True)]
+    lines = (
+        "  ".join(
+            cell + " " * (room - text_width(cell)) for cell, room in zip(row, widths, strict=True)
+        )
+        for row in (header, *rows)
+    )
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def _rows(passed: set[str]) -> Iterator[tuple[str, str, str]]:

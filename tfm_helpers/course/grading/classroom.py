@@ -23,10 +23,11 @@ class Graded(NamedTuple):
 
 def grade_all(download: Path, out: Path, course: Path | None, limits: Limits, jobs: int) -> Graded:
     found, left_out = _recognise_all(download, out, course)
+    paths = [file.path for files in found.values() for file, _ in files]
     with ThreadPoolExecutor(jobs) as pool:  # each thread only waits for its process
         futures = []
         for files in found.values():
-            students = name_students([file.path for file, _ in files])
+            students = name_students([file.path for file, _ in files], paths)
             for file, assignment in files:
                 student = students[file.path]
                 futures.append(pool.submit(mark_notebook, student, file, assignment, limits))

@@ -22,7 +22,9 @@ def add_commands(subparsers: Any) -> None:
         "FOLDER/source with the answers. A file that you changed is kept.",
     )
     assign.add_argument("folder", metavar="FOLDER", help="a new folder, or an nbgrader course")
-    assign.add_argument("chapters", nargs="*", help="such as 02 06 or 2-5; all if none")
+    assign.add_argument(
+        "chapters", metavar="CHAPTER", nargs="*", help="such as 02 06 or 2-5; all if none"
+    )
     assign.add_argument("--lang", choices=LANGUAGES, default="en", help="the students' language")
     assign.set_defaults(run=run_assign)
 
@@ -45,6 +47,11 @@ def add_commands(subparsers: Any) -> None:
 
 def run_assign(options: argparse.Namespace) -> int:
     numbers, folder = _chapters(options.chapters), Path(options.folder).expanduser()
+    if re.fullmatch(r"\d\d?([-,]\d\d?)*", options.folder) and not folder.is_dir():
+        raise ValueError(
+            f"{options.folder} looks like a chapter. Name a folder first, as in `assign homework "
+            f"{options.folder}`. For a folder of that name, write ./{options.folder}"
+        )
     _need_nbgrader()
     from .release import write_assignments
 

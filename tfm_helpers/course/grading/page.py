@@ -29,7 +29,13 @@ def tag(name: str, text: object, style: str = "") -> str:
 
 def prose(markdown: str, style: str = "") -> str:
     """Formulas stay as their LaTeX, since drawing them would need a script."""
-    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", tag("p", markdown, style))
+    return re.sub(
+        r"`([^`\n]+)`|(?<![*a-zA-Z0-9)])\*\*(\w[^*`\n]*)\*\*", _marked, tag("p", markdown, style)
+    )
+
+
+def _marked(found: re.Match[str]) -> str:
+    return f"<code>{found[1]}</code>" if found[1] else f"<b>{found[2]}</b>"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

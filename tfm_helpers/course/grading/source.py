@@ -113,6 +113,7 @@ def _exercise(key: str, place: int, name: str, task: Task) -> list[NotebookNode]
         text += f"\n\n```python\n{task.stub}\n```\n\n{advice}"
     answer = f"{head}\n    ### BEGIN SOLUTION\n{body}\n    ### END SOLUTION" if head else body
     heading = re.sub(r"\d+", str(place), task.heading, count=1)
+    heading = re.sub("optional, |选读，", "", heading)  # here it counts towards the total
     # The import undoes any redefinition of the name further up.
     test = f'from tfm_helpers import assert_passes\n\nassert_passes("{name}", {task.answer})'
     prompt = _prompt(heading, EXERCISE_POINTS, background().get(name), text)

@@ -5,6 +5,7 @@ In doubt, files are kept apart: a student with two rows is easier to notice than
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 PLATFORMS = {
     "Moodle": re.compile(r"(?P<name>.+?)_(?P<number>\d+)_assignsubmission_"),
@@ -27,11 +28,17 @@ MOST_VERSIONS = 3  # more files than this under one name are a class, not a stud
 Parts = tuple[str, ...]
 
 
-def name_students(paths: list[str]) -> dict[str, str]:
-    """A student for each of one assignment's files. Versions of one work get the same student."""
+def name_students(paths: list[str], download: Iterable[str] = ()) -> dict[str, str]:
+    """A student for each of one assignment's files. Versions of one work get the same student.
+
+    `download` has the paths for all assignments.
+    """
     names = {path: name for path in paths if (name := _from_platform(path))}
     parts = {path: _telling_parts(path) for path in paths if path not in names}
-    shortened = _shorten(set(parts.values()))
+    compared = set(parts.values())
+    if len(compared) == 1:  # One path cannot show which of its folders hold the whole class.
+        compared |= {_telling_parts(path) for path in download if not _from_platform(path)}
+    shortened = _shorten(compared)
     guesses = {path: "/".join(filter(None, shortened[found])) for path, found in parts.items()}
     files = Counter(guesses.values())
     for path, guess in guesses.items():

@@ -5,10 +5,14 @@ import re
 import socket
 import statistics
 
+import nbformat
 import pytest
 import torch
 
 from tools.browser import Lab, screenshot, visit
+from tools.refresh import METADATA
+from tools.slides.cutting import Layout, Slide, mark
+from tools.slides.deck import SCREEN
 
 pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -263,3 +267,37 @@ def test_a_page_that_leaves_localhost_is_stopped_and_fails(browser):
             )
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_it_fits_a_slide_at_the_size_of_chapter_16(browser, server):
+    pytest.importorskip("jupyterlab_slideshow")
+    source = """
+import torch
+from tfm_helpers import plots
+
+def read(text):
+    parts = dict(zip(["query", "key", "value"], torch.randn(3, 12, 12, 17, 8)))
+    return {"tokens": ["[CLS]", *text, "[SEP]"], **parts}
+
+text = "小猫没跳上桌子，因为它太累了。"
+plots.explore(read, text, examples=[text[1:], text[2:], text[3:]], head=0)
+"""
+    notebook = nbformat.v4.new_notebook(metadata=METADATA)
+    notebook.cells = [nbformat.v4.new_code_cell(source, id="explorer")]
+    mark(notebook.cells, [Slide(0, 1, Layout())])
+    nbformat.write(notebook, server.folder / "slide.ipynb")
+    with visit(browser, viewport=SCREEN) as page:
+        lab = Lab(page, server)
+        lab.open("slide.ipynb")
+        lab.run_all()
+        explorer = lab.cell("explorer").locator(".tfm-explorer")
+        explorer.locator(".ax-steps > .ax-sheet").wait_for()
+        lab.command("notebook:move-cursor-up")
+        lab.command("deck:start")
+        expect(lab.cell("explorer").locator(".jp-Cell-inputWrapper")).to_be_hidden()
+        for step in ("Softmax", "Weighted sum"):
+            explorer.get_by_text(step).first.click()
+            box = explorer.bounding_box()
+            screenshot(page, f"explorer-slide-{step[0]}")
+            assert 400 < box["height"] <= SCREEN["height"] - box["y"] and box["y"] >= 0
+        lab.command("deck:stop")

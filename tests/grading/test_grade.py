@@ -135,6 +135,17 @@ def test_grading_again_keeps_all_that_the_teacher_typed(notebook, quickly, comma
     assert "Points: 2.5 of 12." in feedback and "Well argued." in feedback
 
 
+def test_a_mark_that_is_text_or_too_high_is_kept_and_noted(notebook, quickly, command, tmp_path):
+    returned, out = notebook().save(tmp_path / "in/ann.ipynb").parent, tmp_path / "in-graded"
+    command("grade", returned)
+    book = openpyxl.load_workbook(out / "grades.xlsx")
+    book.active["D2"], book.active["E2"], book.active["F2"] = "2", 20, 2
+    book.save(out / "grades.xlsx")
+    command("grade", returned)
+    row = table(out)["ann"]
+    assert row[2:5] == ("2", 20, 2) and row[8].count("not a number from 0 to 2") == 2
+
+
 def test_bad_arguments_say_what_to_do_and_change_nothing(notebook, command, tmp_path):
     returned = notebook().save(tmp_path / "in/ann.ipynb").parent
     (tmp_path / "out").mkdir()

@@ -60,5 +60,6 @@ def _wording(detail: str) -> dict[str, str]:
         "unanswered": say("No answer."),
         "rewritten": say("The answer has changed since you marked it."),
         "overridden": say("Your mark was kept. The automatic one is {detail}.", detail=detail),
+        "odd_mark": say("Your mark is not a number from 0 to {detail}.", detail=detail),
         "earlier": say("From an earlier run. The file was not graded this time."),
     }

@@ -122,6 +122,10 @@ def _fill(row: Row, result: Result, old: Row) -> None:
             notes.append(Note("rewritten", where=item.title))
         elif not answer:
             notes.append(Note("unanswered", where=item.title))
+    for item in result.assignment.items:  # pasting gets past the sheet's own validation
+        mark = row[f"mark {item.key}"]
+        if mark is not None and not (isinstance(mark, int | float) and 0 <= mark <= item.points):
+            notes.append(Note("odd_mark", f"{item.points:g}", item.title))
     row.written["notes"] = "\n".join(map(str, notes)) or None
 
 

@@ -39,6 +39,7 @@ def test_an_unreachable_file_says_what_to_do(offline, monkeypatch):
         poems.load_poems()
 
 
+@pytest.mark.slow
 @pytest.mark.needs("poems")
 def test_the_poems_are_whole_and_share_no_line():
     loaded = poems.load_poems()

@@ -9,6 +9,7 @@ import pytest
 import tfm_helpers as tfm
 
 
+@pytest.mark.slow
 @pytest.mark.needs("sentence_pairs")
 def test_the_pairs_are_whole_and_each_keeps_its_credit():
     pairs = tfm.load_sentence_pairs()

@@ -36,7 +36,7 @@ def test_both_editions_have_the_same_code(chapter):
             assert chinese.source == english.source + '\ntfm.set_language("zh")'
         elif english.cell_type == "code":
             assert chinese.source == english.source
-            if edition.DIAGRAM.fullmatch(english.source):
+            if edition.DIAGRAM.fullmatch(english.source) or "plots.explore(" in english.source:
                 assert chinese.outputs != english.outputs and chinese.outputs
             else:
                 assert "diagram(" not in english.source and chinese.outputs in ([], english.outputs)

@@ -12,7 +12,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..language import speaking
+from ..language import say, speaking
 
 Notebook = dict[str, Any]
 
@@ -20,7 +20,7 @@ HEADER = re.compile(r"^<!-- (?!code -->)([\w-]+)(?: ([0-9a-f]{8}))? -->\n", re.M
 CODE_MARK = "<!-- code -->"
 PYTHON_BLOCK = re.compile(r"```python\n.*?```", re.DOTALL)
 # Cells whose stored output is the helpers' English. Running them gives the Chinese.
-SPEAKS = re.compile(r"\b(check|diagnose\w*|troubleshooting_table|course_progress|explore)\(")
+SPEAKS = re.compile(r"\b(check|diagnose\w*|troubleshooting_table|course_progress)\(")
 DIAGRAM = re.compile(r'plots\.diagram\("(\w+)"\)\nplt\.show\(\)')
 
 
@@ -84,6 +84,9 @@ def _renew_outputs(cell: dict[str, Any], source: str) -> None:
     if diagram := DIAGRAM.fullmatch(source):
         for output in cell["outputs"]:
             output["data"]["image/png"] = _draw(diagram[1])
+    elif "plots.explore(" in source:  # only a line of text is stored in the widget's place
+        for data in (output["data"] for output in cell["outputs"] if "data" in output):
+            data["text/plain"] = [say("".join(data["text/plain"]))]
     elif SPEAKS.search(source) and any(map(_is_rich_text, cell["outputs"])):
         cell["outputs"], cell["execution_count"] = [], None
 

@@ -1,12 +1,11 @@
 """Everything that the course downloads: what it is, whether it is here, and copying it."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..atomic import write_atomically
-from .download import PublicFile, cache_folder, fetch
+from .download import PublicFile, cache_folder, fetch, mirror_folder
 from .poems import POEMS
 from .pretrained import BERT_FOLDER, BERT_SHA256, find_bert, local_bert
 from .public import NEWS, NEWS_LARGE, REVIEWS
@@ -38,9 +37,8 @@ CATALOGUE = {
 def state(name: str) -> str:
     """Where it is on this machine, if anywhere. This never uses the network."""
     places = {"in the cache": cache_folder()}
-    mirror = os.environ.get("TFM_DATA_MIRROR", "")
-    if mirror and "://" not in mirror:
-        places["in the mirror"] = Path(mirror).expanduser()
+    if mirror := mirror_folder():
+        places["in the mirror"] = mirror
     files = CATALOGUE[name].files
     for description, place in places.items():
         if all(_is_whole(place / file.path, file) for file in files):

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from ..atomic import write_atomically
 from ..progress_bars import progress
 from . import package_index
-from .download import DownloadError, _hide_credentials, _reason, cache_folder
+from .download import DownloadError, _hide_credentials, _reason, cache_folder, mirror_folder
 
 BERT_NAME = "google-bert/bert-base-chinese"
 BERT_FOLDER = "bert-base-chinese"  # below the cache, and below a mirror
@@ -125,9 +125,8 @@ def local_bert() -> Path | None:
 
 def _folders() -> Iterator[Path]:
     yield cache_folder() / BERT_FOLDER
-    mirror = os.environ.get("TFM_DATA_MIRROR", "")
-    if mirror and "://" not in mirror:
-        yield Path(mirror).expanduser().absolute() / BERT_FOLDER
+    if mirror := mirror_folder():
+        yield mirror.absolute() / BERT_FOLDER
 
 
 def _missing(folder: Path) -> list[str]:

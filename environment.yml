@@ -21,12 +21,15 @@ dependencies:
   - jieba>=0.42
   - tokenizers>=0.20
   - openpyxl>=3.1
-  - charset-normalizer>=3.3
+  - wcwidth>=0.3
+  - jinja2>=3.1
+  - filelock>=3.13
+  - huggingface_hub>=0.30
   - anywidget>=0.9
   - sacrebleu>=2.4
   - pytest>=8.1
   - nbval>=0.11
   - pip
   - pip:
-      # The course itself, and with it the Chinese font and OpenCC.
+      # The course itself, and with it the Chinese font, chardet and OpenCC.
       - --editable .

@@ -16,10 +16,10 @@ from torch import nn
 import tfm_helpers as tfm
 from tfm_helpers.course.exercise import Question
 from tfm_helpers.course.exercises import all_exercises, exercises_by_chapter
-from tfm_helpers.course.faults import FAULTS, troubleshooting_table
 from tfm_helpers.language import chinese, current_language, say, speaking
 from tfm_helpers.text_width import text_width, wrap_chinese
 from tfm_helpers.training.diagnosis.advice import ADVICE
+from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
 
 PACKAGE = Path(tfm.__file__).parent
 DIAGRAMS = sorted(file.stem for file in (PACKAGE / "plots" / "diagrams").glob("[!_]*.py"))

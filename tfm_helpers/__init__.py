@@ -5,7 +5,6 @@ there to be read, and may move.
 """
 
 from .course.checking import Feedback, check
-from .course.faults import troubleshooting_table
 from .course.grading.asserting import assert_passes
 from .course.mysteries import mystery
 from .course.record import course_progress
@@ -59,6 +58,7 @@ from .training.adversarial import adversarial_loss
 from .training.baseline import NgramBaseline
 from .training.devices import pick_device
 from .training.diagnosis import Finding, Report, diagnose, diagnose_data, diagnose_history
+from .training.diagnosis.faults import troubleshooting_table
 from .training.entity_scores import entity_scores
 from .training.failures import NonFiniteLossError
 from .training.history import History

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfm_helpers.course.faults import troubleshooting_table
+from tfm_helpers.training.diagnosis.faults import troubleshooting_table
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "troubleshooting.md"
 TEMPLATE = """# Troubleshooting

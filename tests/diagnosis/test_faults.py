@@ -7,9 +7,9 @@ import torch
 
 from tfm_helpers import check
 from tfm_helpers.course import mysteries
-from tfm_helpers.course.faults import FAULTS, troubleshooting_table
 from tfm_helpers.course.mysteries import ANSWERS, mystery
 from tfm_helpers.training.diagnosis import diagnose, diagnose_data
+from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
 from tools.troubleshooting_table import PAGE, write_troubleshooting_page
 
 LABELS = ["体育", "科技", "财经", "娱乐"]

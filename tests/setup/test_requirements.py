@@ -55,5 +55,6 @@ def test_conda_gets_the_same_packages_from_conda_forge_alone(project, pins):
     conda = by_name(re.sub(r"(?<=\w)=", "==", line) for line in packages)
     wanted = by_name(project["dependencies"] + project["optional-dependencies"]["test"])
     wanted["torch"] = pins["torch"]
-    del wanted["pylopdf-fonts-zh-cn"], wanted["opencc"], conda["python"], conda["pip"]
+    del wanted["pylopdf-fonts-zh-cn"], wanted["opencc"], wanted["chardet"]
+    del conda["python"], conda["pip"]
     assert conda == {CONDA_NAMES.get(name, name): limits for name, limits in wanted.items()}

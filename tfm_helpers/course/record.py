@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..language import say
-from ..text_width import text_width
+from ..tables import aligned, markdown_table
 from .exercises import exercises_by_chapter
-from .faults import Markdown
 from .workspace import RECORD
 
 PASSED = ".tfm-passed.txt"  # one name a line. Only ever appended to, as several kernels may write.
@@ -32,21 +31,13 @@ def course_progress(folder: str | Path = ".") -> str:
             "folder made by `python run.py` or `tfm-course start FOLDER`; name that folder."
         )
     header = (say("Chapter"), say("Passed"), say("Still to do"))
-    rows = [header, ("---",) * 3, *_rows(_passed(copy))]
-    return Markdown("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return markdown_table(header, _rows(_passed(copy)))
 
 
 def for_terminal(table: str) -> str:
     """The table of `course_progress` in aligned columns, without its Markdown."""
     header, _, *rows = (line[2:-2].replace("`", "").split(" | ") for line in table.splitlines())
-    widths = [max(map(text_width, column)) for column in zip(header, *rows, strict=True)]
-    lines = (
-        "  ".join(
-            cell + " " * (room - text_width(cell)) for cell, room in zip(row, widths, strict=True)
-        )
-        for row in (header, *rows)
-    )
-    return "\n".join(line.rstrip() for line in lines)
+    return aligned([header, *rows])
 
 
 def _rows(passed: set[str]) -> Iterator[tuple[str, str, str]]:

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...training.diagnosis.faults import FAULTS
 from ..exercise import Exercise, Mistake, Question, numbers
-from ..faults import FAULTS
 from ..mysteries import ANSWERS
 
 Batches = list[tuple[Tensor, Tensor]]

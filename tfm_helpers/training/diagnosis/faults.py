@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ..language import say
+from ...language import say
+from ...tables import markdown_table
 
 
 class Fault(NamedTuple):
@@ -179,16 +180,6 @@ FAULTS = {
 }
 
 
-class Markdown(str):
-    """Text that a notebook renders, and a terminal prints as it is."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_markdown_(self) -> str:
-        return str(self)
-
-
 def troubleshooting_table(half: int | None = None) -> str:
     """Symptom, cause, test and cure for each fault, as a Markdown table: whole, or half 1 or 2."""
     faults, middle = list(FAULTS.items()), (len(FAULTS) + 1) // 2
@@ -197,6 +188,4 @@ def troubleshooting_table(half: int | None = None) -> str:
     if half is not None:
         faults = faults[:middle] if half == 1 else faults[middle:]
     header = [say("Name"), say("Symptom"), say("Cause"), say("Test"), say("Cure"), say("Chapter")]
-    rows = [header, ["---"] * len(header)]
-    rows += [[f"`{name}`", *map(say, fault)] for name, fault in faults]
-    return Markdown("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return markdown_table(header, ([f"`{name}`", *map(say, fault)] for name, fault in faults))

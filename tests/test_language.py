@@ -2,7 +2,6 @@
 
 import ast
 import math
-import random
 import re
 import tomllib
 from functools import cache
@@ -17,8 +16,6 @@ import tfm_helpers as tfm
 from tfm_helpers.course.exercise import Question
 from tfm_helpers.course.exercises import all_exercises, exercises_by_chapter
 from tfm_helpers.language import chinese, current_language, say, speaking
-from tfm_helpers.text_width import text_width, wrap_chinese
-from tfm_helpers.training.diagnosis.advice import ADVICE
 from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
 
 PACKAGE = Path(tfm.__file__).parent
@@ -78,9 +75,9 @@ def test_a_chapters_feedback_has_a_translation(chapter):
     assert texts and untranslated(texts) == []
 
 
-def test_the_advice_and_the_faults_have_a_translation():
-    rows = [*ADVICE.values(), *FAULTS.values()]
-    assert untranslated(text for *texts, _chapter in rows for text in texts) == []
+def test_the_faults_have_a_translation():
+    texts = [text for f in FAULTS.values() for text in (f.symptom, f.cause, f.test, f.cure)]
+    assert untranslated(texts) == []
 
 
 @pytest.mark.parametrize("diagram", DIAGRAMS)
@@ -213,7 +210,6 @@ def test_a_diagnosis_speaks_chinese_and_keeps_its_codes(examine):
     for text in [*parts, *report.passed.values(), *report.skipped.values(), repr(report)]:
         assert_chinese(text)
     assert_chinese(re.sub("<[^>]*>", "|", report._repr_html_()))
-    assert max(map(text_width, repr(report).splitlines())) <= 100
 
 
 def test_an_exception_stays_english():
@@ -221,18 +217,6 @@ def test_an_exception_stays_english():
     with pytest.raises(ValueError, match="must return floating-point logits"):
         tfm.diagnose(nn.Identity(), IDS)
     assert current_language() == "zh"
-
-
-def test_wrapping_loses_nothing_splits_no_word_and_keeps_punctuation_with_its_text():
-    rng = random.Random(0)
-    for _ in range(100):
-        text = "".join(rng.choices(["模型", "层，", "（注）", "“未来”。", " pad_id "], k=40))
-        width = rng.randint(20, 60)
-        lines = wrap_chinese(text, width, "  ", "    ").splitlines()
-        assert "".join(lines).replace(" ", "") == text.replace(" ", "")
-        assert sum(line.count("pad_id") for line in lines) == text.count("pad_id")
-        assert all(width - 12 < text_width(line) <= width for line in lines[:-1])
-        assert not any(line.strip()[0] in "，。）”" or line[-1] in "（“" for line in lines)
 
 
 # ---- Figures

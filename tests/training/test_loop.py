@@ -71,12 +71,13 @@ def test_patience_stops_and_the_best_epoch_is_kept():
     assert same(model, seen[2]) and not same(model, seen[4])
 
 
-def test_an_interrupt_keeps_the_best_weights(capsys):
+def test_an_interrupt_keeps_the_best_weights_and_goes_on_to_the_caller():
     model, seen = make(), []
     loss, score = failing_at(8, KeyboardInterrupt), scripted([0.9, 0.1], seen)
-    history = fit(model, valid=batches((4,)), loss=loss, score_fn=score)
-    assert history.stopped == "interrupted" and same(model, seen[0])
-    assert "epoch 1" in capsys.readouterr().out
+    with pytest.raises(KeyboardInterrupt, match="7 steps.*best epoch, 1") as caught:
+        fit(model, valid=batches((4,)), loss=loss, score_fn=score)
+    history = caught.value.history
+    assert (history.stopped, history.best_epoch) == ("interrupted", 1) and same(model, seen[0])
 
 
 def test_a_non_finite_loss_names_the_step_and_spares_the_weights():

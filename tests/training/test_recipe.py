@@ -143,8 +143,11 @@ def test_a_resumed_run_equals_an_unbroken_one(make_rows, tmp_path, monkeypatch, 
         return real(*arguments)
 
     monkeypatch.setattr(step.Stepper, "step", interrupted)
-    broken = tfm.train_classifier(*data, checkpoint=tmp_path, **options)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        tfm.train_classifier(*data, checkpoint=tmp_path, **options)
+    broken = caught.value.classifier
     assert broken.history.stopped == "interrupted"
+    assert broken.accuracy(data[1]) == pytest.approx(max(broken.history.valid_score))
     resumed = tfm.train_classifier(*data, checkpoint=tmp_path, **options)
     assert next(calls) < 8 + len(whole.history.step_loss)  # it did not start again
     exact = {"atol": 0, "rtol": 0} if device == "cpu" else {"atol": 1e-3, "rtol": 0}

@@ -29,8 +29,9 @@ def test_an_interrupt_inside_fit_ends_the_sweep_and_drops_the_unfinished_setting
 
         return tfm.fit(torch.nn.Linear(1, 1), loss, [torch.ones(1, 1)], epochs=1).stopped
 
-    assert tfm.sweep(experiment, {"a": [1, 2, 3]}) == {"a=1": ["finished"] * 3}
-    assert experiment(2, 1) == "interrupted"  # outside a sweep, fit keeps what it has
+    with pytest.raises(KeyboardInterrupt, match="1 of 3") as caught:
+        tfm.sweep(experiment, {"a": [1, 2, 3]})
+    assert caught.value.results == {"a=1": ["finished"] * 3}
 
 
 def test_the_interval_holds_the_true_mean_as_often_as_it_says():

@@ -1,5 +1,7 @@
 """The two ways in which training stops with an error, and what to try."""
 
+from functools import partial
+
 from .history import History
 
 
@@ -19,6 +21,16 @@ class NonFiniteLossError(FloatingPointError):
 
     def __reduce__(self) -> tuple[type, tuple[str, int, History]]:
         return type(self), (self.what, self.step, self.history)
+
+
+def interruption(message: str, **kept: object) -> KeyboardInterrupt:
+    """Stop must reach the notebook, or the cell and those queued behind it would go on.
+
+    What was `kept` goes along as attributes, and the notebook shows the message alone.
+    """
+    stop = KeyboardInterrupt(message)
+    vars(stop).update(kept, _render_traceback_=partial(list, [message]))
+    return stop
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -5,25 +5,23 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import islice
 from typing import Any, Protocol
 
 import torch
 from torch import nn
 
+from ..language import say
 from ..layers.stack import Stack
 from ..progress_bars import progress_bar
 from .best import Best
 from .checkpoints import Checkpoint, fingerprint
 from .devices import pick_device
-from .failures import OUT_OF_MEMORY, NonFiniteLossError, is_out_of_memory
+from .failures import OUT_OF_MEMORY, NonFiniteLossError, interruption, is_out_of_memory
 from .history import History
 from .objectives import Count, Objective, count_rows, evaluate
 from .schedule import warmup_cosine
 from .step import NotFinite, Stepper
-
-_PASS_INTERRUPTS = ContextVar("pass_interrupts", default=False)
 
 
 class Batches(Protocol):
@@ -71,7 +69,8 @@ def fit(
     checkpoint    A folder, saved to after each epoch. Run the same code again, building the model
                   and the batches anew, and it goes on from there to the same result.
 
-    Interrupting it returns the history so far. After an error too, the best weights are put back.
+    After Stop (Ctrl+C) or an error, the best weights are put back and the exception goes on. The
+    KeyboardInterrupt has the `history` so far.
     """
     _check_settings(train, valid, epochs, lr, clip, score_fn, patience, accumulate)
     model.to(pick_device(device))
@@ -132,13 +131,19 @@ def fit(
                 if checkpoint is not None:
                     checkpoint.save(stepper, history, best)
     except KeyboardInterrupt:
-        if _PASS_INTERRUPTS.get():
-            raise
         history.stopped = "interrupted"
-        kept = (
-            f"the weights of epoch {best.epoch}, the best" if best.epoch else "the latest weights"
-        )
-        print(f"Interrupted after {len(history.step_loss)} steps. Keeping {kept}.")
+        if best.epoch:
+            message = say(
+                "Stopped after {steps} steps. The model holds the weights of its best epoch, "
+                "{epoch}. Its training is not finished: run the cell again before you go on."
+            )
+        else:
+            message = say(
+                "Stopped after {steps} steps. The model holds its latest weights. "
+                "Its training is not finished: run the cell again before you go on."
+            )
+        message = message.format(steps=len(history.step_loss), epoch=best.epoch)
+        raise interruption(message, history=history) from None
     except NotFinite as error:
         history.stopped = "non_finite"
         raise NonFiniteLossError(str(error), len(history.step_loss) + 1, history) from None
@@ -155,16 +160,6 @@ def fit(
         model.zero_grad()
         model.eval()
     return history
-
-
-@contextmanager
-def interrupts_pass_through() -> Iterator[None]:
-    """For a series of runs, in which a half-trained model must not pass for a finished one."""
-    token = _PASS_INTERRUPTS.set(True)
-    try:
-        yield
-    finally:
-        _PASS_INTERRUPTS.reset(token)
 
 
 def _skip_epochs(train: Batches, epochs: int) -> None:

@@ -12,11 +12,13 @@ import torch
 from ..data.batching import TextDataset, make_batches
 from ..data.rows import Rows, check_rows
 from ..data.vocabulary import Vocabulary
+from ..language import say
 from ..layers.ngrams import common_ngrams
 from ..models.fast_classifier import FastClassifier
 from .adversarial import adversarial_loss
 from .checkpoints import Checkpoint
 from .devices import pick_device, seeded
+from .failures import interruption
 from .loop import fit
 from .objectives import classification_accuracy
 from .text_classifier import TextClassifier
@@ -52,6 +54,8 @@ def train_classifier(
     max_len      Longer texts are cut to this many characters, with a warning.
     adversarial  The `size` of `adversarial_loss`.
     checkpoint   A folder, saved to after each epoch. The same call goes on from there.
+
+    After Stop (Ctrl+C), the KeyboardInterrupt has the best `classifier` so far.
     """
     rows, target = _enough_rows(train), pick_device(device)
     labels = sorted({label for _, label in rows})
@@ -84,22 +88,33 @@ def train_classifier(
             max_len=max_len,
         )
         run = {"seed": seed, "config": model.config, "adversarial": adversarial}
-        history = fit(
-            model,
-            partial(
-                adversarial_loss, size=adversarial, offset=_head_start(rows, labels).to(target)
-            ),
-            batches,
-            make_batches(valid_set, batch_size, sort_by_length=True) if held_out else None,
-            epochs=max(EPOCHS, math.ceil(MIN_STEPS / len(batches))) if epochs is None else epochs,
-            lr=lr,
-            weight_decay=0.3,
-            score_fn=classification_accuracy if held_out else None,
-            patience=patience,
-            checkpoint=None if checkpoint is None else Checkpoint(checkpoint, **run),
-            device=target,
-        )
-    return TextClassifier(model, vocab, labels, max_len, lowercase=True, history=history)
+        classifier = TextClassifier(model, vocab, labels, max_len, lowercase=True)
+        try:
+            classifier.history = fit(
+                model,
+                partial(
+                    adversarial_loss, size=adversarial, offset=_head_start(rows, labels).to(target)
+                ),
+                batches,
+                make_batches(valid_set, batch_size, sort_by_length=True) if held_out else None,
+                epochs=max(EPOCHS, math.ceil(MIN_STEPS / len(batches)))
+                if epochs is None
+                else epochs,
+                lr=lr,
+                weight_decay=0.3,
+                score_fn=classification_accuracy if held_out else None,
+                patience=patience,
+                checkpoint=None if checkpoint is None else Checkpoint(checkpoint, **run),
+                device=target,
+            )
+        except KeyboardInterrupt as stop:
+            classifier.history = getattr(stop, "history", None)
+            message = say(
+                "Stopped. To keep the best classifier so far, run: "
+                "import sys; classifier = sys.last_value.classifier"
+            )
+            raise interruption(message, classifier=classifier) from None
+    return classifier
 
 
 def _enough_rows(train: Iterable[tuple[str, str]]) -> Rows:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from ..language import say
 from ..progress_bars import progress
-from .loop import interrupts_pass_through
+from .failures import interruption
 
 
 def sweep(
@@ -18,7 +19,7 @@ def sweep(
     """Call `experiment(**setting, seed=seed)` for every combination in `grid` and every seed.
 
     It returns each setting's results in the order of the seeds, as in {"lr=0.01, nhead=8": [...]},
-    which `plots.bars` draws. An interrupted sweep returns the settings that it finished.
+    which `plots.bars` draws. After Stop, the KeyboardInterrupt has the finished `results`.
     """
     seeds = list(seeds)
     for name, values in {**grid, "seeds": seeds}.items():
@@ -32,11 +33,16 @@ def sweep(
         raise ValueError("Two values of one setting print alike. Give each value once.")
     results: dict[str, list[Any]] = {}
     try:
-        with interrupts_pass_through():
-            for name, setting in progress(list(zip(names, settings, strict=True)), "sweep"):
-                results[name] = [experiment(**setting, seed=seed) for seed in seeds]
+        for name, setting in progress(list(zip(names, settings, strict=True)), "sweep"):
+            results[name] = [experiment(**setting, seed=seed) for seed in seeds]
     except KeyboardInterrupt:
-        print(f"Interrupted. Keeping {len(results)} of {len(settings)} settings.")
+        message = say(
+            "Stopped after {done} of {count} settings. To keep their results, run: "
+            "import sys; results = sys.last_value.results",
+            done=len(results),
+            count=len(settings),
+        )
+        raise interruption(message, results=results) from None
     return results
 
 

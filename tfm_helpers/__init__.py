@@ -12,7 +12,7 @@ from .data.augment import augment
 from .data.batching import TextDataset, make_batches, pad
 from .data.bio import bio_tags, find_entities
 from .data.dates import date_pairs
-from .data.files import read_labelled, read_texts, write_predictions
+from .data.files import read_labelled, read_tagged, read_texts, write_predictions
 from .data.grouping import grouped_split
 from .data.pair_batches import make_pair_batches
 from .data.poems import load_poems
@@ -155,6 +155,7 @@ __all__ = [
     "quantise_int8",
     "read_labelled",
     "read_prefix",
+    "read_tagged",
     "read_texts",
     "read_vectors",
     "recall_task",

@@ -6,6 +6,7 @@ label in it. `reading` collects the rows, and reports those that it leaves out.
 """
 
 from .reading import read_labelled, read_texts
+from .tagged import read_tagged
 from .writing import write_predictions
 
-__all__ = ["read_labelled", "read_texts", "write_predictions"]
+__all__ = ["read_labelled", "read_tagged", "read_texts", "write_predictions"]

@@ -5,20 +5,16 @@ import os
 from collections.abc import Generator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import pytest
 
+if TYPE_CHECKING:
+    from tfm_helpers.course.chapters import Chapter
+
 ROOT = Path(__file__).parent
 INLINE = "module://matplotlib_inline.backend_inline"  # any other backend shows no figures
-CHAPTERS_NEED = {  # names in `tfm-course data`; the core chapters are never skipped
-    "12": ("reviews",),
-    "13": ("tagged_news",),
-    "14": ("poems",),
-    "15": ("sentence_pairs",),
-    "16": ("bert",),
-}
 
 
 def encoding_filters() -> str:
@@ -35,11 +31,27 @@ def encoding_filters() -> str:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--no-skips", action="store_true", help="fail a skipped test, unless a GPU's")
+    parser.addoption("--core-chapters", action="store_true", help="leave out the other notebooks")
 
 
 def pytest_configure() -> None:
     filters = [os.environ.get("PYTHONWARNINGS"), encoding_filters()]
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
+
+
+@cache
+def chapter_at(path: Path) -> "Chapter":
+    from tfm_helpers.course.chapters import Chapter
+
+    return Chapter.at(path)
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """What is named on the command line runs, core or not."""
+    by_default = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+    if by_default and config.getoption("core_chapters") and collection_path.suffix == ".ipynb":
+        return not chapter_at(collection_path).core or None
+    return None
 
 
 @cache
@@ -59,7 +71,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     for item in session.items:
         names = [name for mark in item.iter_markers("needs") for name in mark.args]
         if item.path.suffix == ".ipynb":
-            names += CHAPTERS_NEED.get(item.path.name[:2], ())
+            names += chapter_at(item.path).needs
         if reason := next(filter(None, map(why_missing, names)), None):
             item.add_marker(pytest.mark.skip(reason=reason))
 

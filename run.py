@@ -10,7 +10,7 @@ python run.py pack FOLDER                   the course, its wheels and its data,
 
 python run.py test [pytest arguments]       unit tests and the core chapters
 python run.py test --all [pytest arguments] also the slow tests and every other notebook
-python run.py refresh [arguments]           rerun notebooks and store their outputs
+python run.py refresh [arguments]           rerun notebooks, and write the links and the tables
 python run.py bench [arguments]             run the benchmarks
 python run.py translations [arguments]      list the cells whose Chinese needs work
 python run.py slides [arguments]            cut the chapters into slides
@@ -37,7 +37,6 @@ STAMP = VENV / "tfm-course.json"  # where .venv was made, and what was installed
 OFFLINE = ROOT / "offline"  # made by `pack`: wheels/ and data/ are tried before the network
 
 OLDEST_PYTHON = (3, 11)
-CORE_NOTEBOOKS = "notebooks/0[0-9]_*.ipynb notebooks/1[01]_*.ipynb"
 TEST_VARIABLES = {"TFM_PROGRESS": "0", "PYTHONWARNDEFAULTENCODING": "1"}
 NEEDED_MODULES = ("torch", "jupyterlab", "nbval", "tfm_helpers")
 EXTRAS = ("pretrained", "teaching", "dev")
@@ -112,7 +111,7 @@ def pytest_command(arguments: list[str]) -> list[str]:
     if "--all" in arguments:
         defaults = ["-p", "tools.thorough", "-rfEs", "-o", "testpaths=tests notebooks"]
     else:
-        defaults = ["-o", f"testpaths=tests {CORE_NOTEBOOKS}", "-m", "not slow"]
+        defaults = ["--core-chapters", "-o", "testpaths=tests notebooks", "-m", "not slow"]
     rest = [argument for argument in arguments if argument != "--all"]
     return ["-m", "pytest", "--nbval", "--nbval-current-env", *defaults, *rest]
 

@@ -5,36 +5,31 @@ from pathlib import Path
 
 import torch
 
-from .table import table, target
+from tfm_helpers.course.chapters import all_chapters
 
-LAST_CORE = "11"
+from .table import table, target
 
 
 def budgets(device: torch.device) -> list[str]:
     """Each chapter in a fresh kernel, whose start is counted."""
     import nbformat
 
-    from tools.refresh import chapters, execute
+    from tools.refresh import execute
 
     probe = Path(__file__).with_name("peak.py").read_text(encoding="utf-8")
     lines, core_seconds = [], 0.0
-    for path in chapters([]):
-        notebook = nbformat.read(path, as_version=4)
+    for chapter in all_chapters():
+        notebook = nbformat.read(chapter.path, as_version=4)
         notebook.cells.append(nbformat.v4.new_code_cell(f"{probe}\nprint(peak_megabytes())"))
         started = time.perf_counter()
         execute(notebook)
-        seconds, is_core = time.perf_counter() - started, path.name[:2] <= LAST_CORE
+        seconds = time.perf_counter() - started
         gigabytes = float(notebook.cells[-1].outputs[0].text) / 1000
-        limit, memory = 120 if is_core else 240, 6 if path.name.startswith("16") else 3
+        limit, memory = 120 if chapter.core else 240, 6 if chapter.number >= "16" else 3
         aim = target(f"{limit} s and {memory} GB", seconds <= limit and gigabytes <= memory)
-        lines.append((path.stem, f"{seconds:.0f} s", f"{gigabytes:.1f} GB", aim))
-        core_seconds += seconds * is_core
-    total = (
-        f"00 to {LAST_CORE}",
-        f"{core_seconds:.0f} s",
-        "",
-        target("840 s", core_seconds <= 840),
-    )
+        lines.append((chapter.path.stem, f"{seconds:.0f} s", f"{gigabytes:.1f} GB", aim))
+        core_seconds += seconds * chapter.core
+    total = ("The core", f"{core_seconds:.0f} s", "", target("840 s", core_seconds <= 840))
     return table(("Chapter", "Time", "Peak memory", "Budget"), [*lines, total])
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from tfm_helpers.tables import markdown_table
+
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    return [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
+    return markdown_table(header, rows).splitlines()
 
 
 def target(text: str, met: bool) -> str:

@@ -7,11 +7,15 @@ from pathlib import Path
 import pytest
 
 import tfm_helpers
+from tfm_helpers.course.chapters import chapter_files
+from tfm_helpers.course.workspace import copy_course
+from tfm_helpers.material import course_folder, material_files
+from tools import pages
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = chapter_files()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CHINESE = [ROOT / "README.zh.md", *sorted((ROOT / "notebooks" / "zh").glob("*.md"))]
+CHINESE = [ROOT / "README.zh.md", *material_files("*.md")]
 
 
 def prose(path):
@@ -22,28 +26,34 @@ def prose(path):
     return re.sub(r"```.*?```", "", text, flags=re.DOTALL)
 
 
-@pytest.mark.parametrize("path", PAGES + NOTEBOOKS + CHINESE, ids=lambda path: path.name)
-def test_links_resolve(path):
+def targets(path):
     text = re.sub(r"`[^`]*`|\$[^$]*\$", "", prose(path))
-    targets = [path.parent / link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text)]
-    assert [target for target in targets if not target.exists()] == []
-    if path.suffix == ".ipynb":  # a learner's copy holds notebooks/ and nothing else
-        assert all(target.resolve().is_relative_to(path.parent.resolve()) for target in targets)
+    return [(path.parent / link).resolve() for link in re.findall(r"\]\((?!http|#)([^)#]+)", text)]
 
 
-def test_readme_lists_every_chapter_with_its_minutes_and_every_page():
+@pytest.mark.parametrize(
+    "path", PAGES + NOTEBOOKS + CHINESE, ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_links_resolve(path):
+    assert [target for target in targets(path) if not target.exists()] == []
+
+
+@pytest.mark.parametrize("language", ["en", pytest.param("zh", marks=pytest.mark.slow)])
+def test_links_in_a_learners_copy_stay_inside_it(tmp_path, language):
+    """JupyterLab serves that folder and nothing else."""
+    copy_course(course_folder(), tmp_path / "mine", language)
+    files = {file.resolve() for file in (tmp_path / "mine").rglob("*")}
+    linked = {target for path in (tmp_path / "mine").glob("*.ipynb") for target in targets(path)}
+    assert linked and linked <= files
+
+
+def test_the_generated_links_and_tables_are_up_to_date():
+    assert list(pages.stale()) == [], "Run `python run.py refresh --no-run`."
+
+
+def test_readme_lists_every_page():
     readme = prose(ROOT / "README.md")
-    for path in NOTEBOOKS:
-        minutes = re.search(r"\*\*Time:\*\* about (\d+)", prose(path))[1]
-        assert re.search(rf"\(notebooks/{path.name}\).*\| {minutes} \|", readme), path.name
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
-
-
-def test_the_chinese_readme_lists_every_chapter_with_its_minutes():
-    readme = prose(CHINESE[0])
-    for path in NOTEBOOKS:
-        minutes = re.search(r"\*\*Time:\*\* about (\d+)", prose(path))[1]
-        assert re.search(rf"\(notebooks/zh/{path.stem}.md\).*\| {minutes} \|", readme), path.name
 
 
 def test_reference_names_everything_public():
@@ -52,9 +62,3 @@ def test_reference_names_everything_public():
     text = prose(ROOT / "docs" / "reference.md")
     names = [*tfm_helpers.__all__, *plots.__all__]
     assert [name for name in names if not re.search(rf"`(plots\.)?{name}\b", text)] == []
-
-
-def test_rules_of_thumb_are_the_notebooks_verdicts():
-    from tools import rules_of_thumb
-
-    assert rules_of_thumb.PAGE.read_text(encoding="utf-8") == rules_of_thumb.page()

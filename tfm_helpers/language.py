@@ -1,6 +1,6 @@
 """The language in which the helpers give feedback and label their diagrams.
 
-The code holds the English. Each file in zh/ maps English texts to Chinese ones.
+The code holds the English. The files in zh/, and each chapter's *.zh.toml, map it to Chinese.
 """
 
 import tomllib
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+
+from .material import material_files
 
 LANGUAGES = ("en", "zh")
 _language = "en"
@@ -44,6 +46,10 @@ def say(english: str, /, **fields: object) -> str:
 @cache
 def chinese() -> dict[str, str]:
     texts: dict[str, str] = {}
-    for file in sorted(Path(__file__).with_name("zh").glob("*.toml")):
+    for file in translation_files():
         texts |= tomllib.loads(file.read_text(encoding="utf-8"))
     return texts
+
+
+def translation_files() -> list[Path]:
+    return [*sorted(Path(__file__).with_name("zh").glob("*.toml")), *material_files("*.zh.toml")]

@@ -13,9 +13,10 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
-from . import rules_of_thumb, troubleshooting_table
+from tfm_helpers.course.chapters import METADATA_KEY, chapter_files
 
-NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
+from . import pages
+
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
@@ -24,7 +25,7 @@ METADATA = {
 
 def chapters(prefixes: list[str]) -> list[Path]:
     """The notebooks whose names start with one of the prefixes, or all of them."""
-    paths = sorted(NOTEBOOKS.glob("*.ipynb"))
+    paths = chapter_files()
     for prefix in prefixes:
         if not any(path.name.startswith(prefix) for path in paths):
             raise SystemExit(f"No notebook's name starts with {prefix!r}.")
@@ -63,7 +64,8 @@ def shrink(png: str) -> str:
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     execute(notebook)
-    notebook.metadata = nbformat.from_dict(METADATA)
+    ours = {METADATA_KEY: notebook.metadata.get(METADATA_KEY, {})}
+    notebook.metadata = nbformat.from_dict(METADATA | ours)  # without this machine's versions
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             if output.get("name") == "stderr":
@@ -76,15 +78,20 @@ def refresh(path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chapters", nargs="*", help="chapter numbers; all chapters if none")
-    for path in chapters(parser.parse_args().chapters):
+    parser.add_argument("--no-run", action="store_true", help="only write the links and tables")
+    options = parser.parse_args()
+    paths = chapters(options.chapters)
+    for path in [] if options.no_run else paths:
         started = time.perf_counter()
         refresh(path)
         print(
             f"{path.name}: {time.perf_counter() - started:.0f} s, {path.stat().st_size // 1000} kB",
             flush=True,
         )
-    rules_of_thumb.write()
-    troubleshooting_table.write_troubleshooting_page()
+    try:
+        pages.write()
+    except ValueError as error:
+        raise SystemExit(str(error)) from None
 
 
 if __name__ == "__main__":

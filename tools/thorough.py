@@ -4,12 +4,13 @@ Each quick cell is run and compared twice, and each exercise is then solved in t
 the rest of the lesson shows whether either does any harm.
 """
 
-import re
 from collections.abc import Generator
 from typing import Any
 
 import nbformat
 import pytest
+
+from tfm_helpers.course.chapters import find_exercises
 
 
 @pytest.hookimpl(wrapper=True)
@@ -26,9 +27,7 @@ def pytest_runtest_call(item: Any) -> Generator[None, None, None]:
 
 def _solve(item: Any) -> None:
     cells, call, compare = item.parent.nb.cells, item.cell, item.options["check"]
-    later = cells[cells.index(call) :]
-    folded = next(cell for cell in later if "solution" in cell.metadata.get("tags", []))
-    solution = re.findall(r"```python\n(.*?)```", folded.source, re.DOTALL)[-1]
+    solution = next(found.solution for found in find_exercises(cells) if found.check is call)
     verdict = f"_feedback = {call.source}\nassert _feedback.passed, _feedback.message"
     item.cell, item.options["check"] = nbformat.v4.new_code_cell(f"{solution}\n{verdict}"), False
     try:

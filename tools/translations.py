@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfm_helpers.course import edition
+from tfm_helpers.course.chapters import QUESTION_ID, Chapter, text_of
 
 from .refresh import chapters
 
 
 def english_prose(chapter: Path) -> dict[str, str]:
     cells = edition.read_chapter(chapter)["cells"]
-    return {c["id"]: "".join(c["source"]) for c in cells if c["cell_type"] == "markdown"}
+    prose = {cell["id"]: text_of(cell) for cell in cells if cell["cell_type"] == "markdown"}
+    return {edition.SUMMARY: Chapter.at(chapter).summary} | prose
 
 
 def problems(chapter: Path) -> Iterator[tuple[str, str]]:
@@ -33,14 +35,15 @@ def problems(chapter: Path) -> Iterator[tuple[str, str]]:
 
 def outline(text: str) -> dict[str, object]:
     """What a translation must keep."""
-    text = edition.PYTHON_BLOCK.sub(edition.CODE_MARK, text)
-    links = re.findall(r"\]\((?:\.\./)?((?:http|\d\d_|examples/)[^)]+?)(?:\.ipynb|\.md)?\)", text)
+    text = edition.notebook_links(edition.PYTHON_BLOCK.sub(edition.CODE_MARK, text))
+    links = re.findall(r"\]\(((?:http|\d\d_|examples/|\.\./)[^)]+)\)", text)
     return {
         "code blocks": text.count(edition.CODE_MARK),
         "folds": (text.count("<details>"), text.count("</details>")),
         "headings": re.findall(r"^#+(?= )", text, re.MULTILINE),
         "displayed formulas": text.count("$$") // 2,
         "links": sorted(links),
+        "questions": QUESTION_ID.findall(text),
     }
 
 
@@ -49,12 +52,13 @@ def accept(chapter: Path) -> None:
     english, chinese = english_prose(chapter), edition.read_prose(chapter)
     if strays := sorted(chinese.keys() - english.keys()):
         raise SystemExit(f"{chapter.name} has no cells {strays}. Rename or delete those passages.")
-    passages = [
-        f"<!-- {cell} {edition.fingerprint(source)} -->\n{chinese[cell].text}\n"
+    passages = {
+        cell: edition.Passage(chinese[cell].text, edition.fingerprint(source))
         for cell, source in english.items()
         if cell in chinese
-    ]
-    edition.prose_file(chapter).write_text("\n".join(passages), encoding="utf-8", newline="\n")
+    }
+    text = edition.prose_text(passages)
+    edition.prose_file(chapter).write_text(text, encoding="utf-8", newline="\n")
 
 
 def main() -> None:

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tfm_helpers.course.workspace import RECORD, CopyReport, copy_course, course_folder
+from tfm_helpers.course.workspace import RECORD, CopyReport, copy_course
+from tfm_helpers.material import course_folder
 
 
 @pytest.fixture
@@ -38,6 +39,14 @@ def test_what_running_the_notebooks_left_behind_is_not_copied(source, folder):
     for name in (".ipynb_checkpoints", "saved_models", "more/__pycache__"):
         (source / name).mkdir()
         (source / name / "file").write_bytes(b"")
+    copy_course(source, folder)
+    assert contents(folder) == course
+
+
+def test_a_chapters_material_is_not_copied(source, folder):
+    course = contents(source)
+    (source / "material" / "00").mkdir(parents=True)
+    (source / "material" / "00" / "mysteries.py").write_bytes(b"ANSWERS = {}")
     copy_course(source, folder)
     assert contents(folder) == course
 

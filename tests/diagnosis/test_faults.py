@@ -10,16 +10,8 @@ from tfm_helpers.course import mysteries
 from tfm_helpers.course.mysteries import ANSWERS, mystery
 from tfm_helpers.training.diagnosis import diagnose, diagnose_data
 from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
-from tools.troubleshooting_table import PAGE, write_troubleshooting_page
 
 LABELS = ["体育", "科技", "财经", "娱乐"]
-
-
-def test_the_page_equals_its_source(tmp_path):
-    write_troubleshooting_page(tmp_path / "page.md")
-    page = PAGE.read_text(encoding="utf-8")
-    assert page == (tmp_path / "page.md").read_text(encoding="utf-8"), "Run python run.py refresh."
-    assert troubleshooting_table()._repr_markdown_() in page
 
 
 def test_the_table_has_six_columns_and_a_row_for_each_fault():
@@ -31,7 +23,7 @@ def test_the_table_has_six_columns_and_a_row_for_each_fault():
 def test_each_mystery_has_its_fault_and_no_other(number, monkeypatch):
     rng = random.Random(0)
     rows = [("".join(rng.choices("abcdefgh", k=8 + n % 5)), LABELS[n % 4]) for n in range(400)]
-    monkeypatch.setattr(mysteries, "load_news", lambda: rows)
+    monkeypatch.setattr(mysteries.cases(), "load_news", lambda: rows)
     state = torch.get_rng_state()
     case = mystery(number)
     assert torch.equal(torch.get_rng_state(), state)

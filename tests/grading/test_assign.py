@@ -9,10 +9,10 @@ import pytest
 
 import tfm_helpers as tfm
 from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.grading.material import FIRST_PARAGRAPH_ONLY, SELECTION, background
 from tfm_helpers.course.grading.page import prose
-from tfm_helpers.course.grading.selection import FIRST_PARAGRAPH_ONLY, SELECTION, background
-from tfm_helpers.course.workspace import course_folder
 from tfm_helpers.language import speaking
+from tfm_helpers.material import course_folder
 
 
 def passed(cells):

@@ -16,10 +16,9 @@ from tfm_helpers.course.grading.matching import (  # noqa: E402
     recognise,
     sort_out,
 )
-from tfm_helpers.course.grading.material import chapter_file  # noqa: E402
+from tfm_helpers.course.grading.material import SELECTION, chapter_file  # noqa: E402
 from tfm_helpers.course.grading.notebook_file import read_cells  # noqa: E402
 from tfm_helpers.course.grading.returned import find_notebooks  # noqa: E402
-from tfm_helpers.course.grading.selection import SELECTION  # noqa: E402
 from tfm_helpers.course.grading.students import name_students  # noqa: E402
 
 POOLING, BUG = "ch02-attention_pooling", "ch02-self_attention_bug"

@@ -1,9 +1,8 @@
-import re
-from pathlib import Path
-
 import pytest
 
-NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+from tfm_helpers.course.chapters import chapter_files, find_exercises
+
+NOTEBOOKS = chapter_files()
 
 
 class Chapter:
@@ -20,9 +19,7 @@ class Chapter:
 
     def exercises(self):
         """(stub cell, check cell, the code of the folded solution) for each exercise."""
-        cells = [self.tagged(tag) for tag in ("exercise", "check", "solution")]
-        for stub, call, folded in zip(*cells, strict=True):
-            yield stub, call, re.findall(r"```python\n(.*?)```", folded.source, re.DOTALL)[-1]
+        return [(found.stub, found.check, found.solution) for found in find_exercises(self.cells)]
 
 
 @pytest.fixture(params=NOTEBOOKS, ids=lambda path: path.stem)

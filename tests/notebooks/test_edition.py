@@ -7,8 +7,9 @@ import shutil
 import pytest
 
 from tfm_helpers.course import edition
-from tfm_helpers.course.workspace import copy_course, course_folder, language_of
+from tfm_helpers.course.workspace import copy_course, language_of
 from tfm_helpers.language import current_language
+from tfm_helpers.material import course_folder
 
 nbformat = pytest.importorskip("nbformat")
 translations = pytest.importorskip("tools.translations")
@@ -16,9 +17,8 @@ translations = pytest.importorskip("tools.translations")
 
 @pytest.fixture
 def small_course(tmp_path):
-    (tmp_path / "course" / "zh").mkdir(parents=True)
-    for name in ("06_masks.ipynb", "zh/06_masks.md"):
-        shutil.copy(course_folder() / name, tmp_path / "course" / name)
+    shutil.copytree(course_folder() / "material/06_masks", tmp_path / "course/material/06_masks")
+    shutil.copy(course_folder() / "06_masks.ipynb", tmp_path / "course")
     return tmp_path / "course"
 
 
@@ -72,11 +72,19 @@ def test_changed_english_and_a_missing_passage_are_found(small_course):
     assert [cell for cell, _ in translations.problems(path)] == ["new"]
 
 
+def test_a_changed_summary_and_a_lost_question_id_are_found(small_course):
+    path = small_course / "06_masks.ipynb"
+    path.write_bytes(path.read_bytes().replace(b'"summary": "Hide', b'"summary": "Mask'))
+    prose = edition.prose_file(path)
+    prose.write_bytes(prose.read_bytes().replace(b'<a id="question-2"></a>', b""))
+    assert sorted(dict(translations.problems(path))) == ["readme-summary", "summary"]
+
+
 def test_a_copy_changes_language_only_where_it_holds_no_work(small_course, tmp_path):
     mine = tmp_path / "mine"
     copy_course(small_course, mine)
     assert copy_course(small_course, mine, "zh").updated == ["06_masks.ipynb"]
-    assert language_of(mine) == "zh" and not (mine / "zh").exists()
+    assert language_of(mine) == "zh" and not (mine / "material").exists()
     assert copy_course(small_course, mine, "zh").updated == []
     (mine / "06_masks.ipynb").write_bytes(b"my answers")
     assert copy_course(small_course, mine, "en").outdated == ["06_masks.ipynb"]

@@ -1,5 +1,6 @@
 """Tests that start kernels. nbval makes the plain run of each notebook."""
 
+import inspect
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import tfm_helpers as tfm
 from tfm_helpers.course.edition import chapter_bytes
 
 pytestmark = pytest.mark.slow
@@ -50,16 +52,17 @@ def test_nbval_runs_two_chinese_chapters(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "right", "broken", "notebook"),
+    ("name", "right", "broken", "notebook"),
     [
-        ("attention.py", "query / math.sqrt(query.size(-1))", "query", "02_self_attention_qkv"),
-        ("masks.py", ".tril(past)", ".tril(past + 1)", "06_masks"),
+        ("attention", "query / math.sqrt(query.size(-1))", "query", "02_self_attention_qkv"),
+        ("subsequent_mask", ".tril(past)", ".tril(past + 1)", "06_masks"),
     ],
 )
-def test_a_broken_helper_fails_a_notebook(tmp_path, file, right, broken, notebook):
-    shutil.copytree(ROOT / "tfm_helpers", tmp_path / "tfm_helpers")
+def test_a_broken_helper_fails_a_notebook(tmp_path, name, right, broken, notebook):
+    for folder in ("tfm_helpers", "notebooks/material"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "notebooks" / f"{notebook}.ipynb", tmp_path)
-    helper = tmp_path / "tfm_helpers" / "layers" / file
+    helper = tmp_path / Path(inspect.getmodule(getattr(tfm, name)).__file__).relative_to(ROOT)
     source = helper.read_text(encoding="utf-8")
     assert right in source
     helper.write_text(source.replace(right, broken), encoding="utf-8")

@@ -11,6 +11,7 @@ import nbformat
 import pytest
 
 import tfm_helpers
+from tfm_helpers.course.chapters import all_chapters
 from tools.slides import cutting
 from tools.slides.__main__ import cut_chapter, store
 from tools.slides.cutting import LAYOUTS, ROOM, STYLES, Layout, Slide, cut, mark
@@ -124,12 +125,13 @@ def test_the_minutes_of_a_plan_add_up(plan, minutes):
     assert sum(int(row[0]) for row in table(TEACHING, plan)) == minutes
 
 
-def test_the_course_has_two_sessions_a_week_and_reaches_every_chapter(chapters):
+def test_the_course_has_two_sessions_a_week_and_reaches_every_core_chapter():
     sessions = table(TEACHING, "The sessions")
     assert [int(row[0]) for row in sessions] == sorted([*range(1, 9)] * 2)
     taught = re.findall(r"\*\*(\d\d)\*\*", str(sessions))
     read = re.findall(r"Chapter (\d\d)", str(table(TEACHING, "At home")))
-    assert {*taught, *read} == {chapter.path.name[:2] for chapter in chapters}
+    numbers = {chapter.number: chapter.core for chapter in all_chapters()}
+    assert set(filter(numbers.get, numbers)) <= {*taught, *read} <= set(numbers)
 
 
 def test_the_plans_name_sections_that_exist(chapters):

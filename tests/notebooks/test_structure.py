@@ -5,6 +5,8 @@ import json
 import re
 
 import tfm_helpers
+from tfm_helpers.course.chapters import Chapter, find_exercises, find_questions
+from tfm_helpers.data.catalogue import CATALOGUE
 
 
 def test_it_has_the_parts_of_a_chapter(chapter):
@@ -21,11 +23,19 @@ def test_it_has_the_parts_of_a_chapter(chapter):
     assert chapter.prose.count("<details>") == chapter.prose.count("</details>")
 
 
-def test_it_links_to_its_neighbours(chapter, chapters):
-    names = [other.path.name for other in chapters]
-    place = names.index(chapter.path.name)
-    for name in names[max(0, place - 1) : place] + names[place + 1 : place + 2]:
-        assert f"]({name})" in chapter.cells[-1].source
+def test_its_metadata_names_things_that_exist(chapter):
+    fields = Chapter.at(chapter.path)
+    assert fields.summary and fields.material.is_dir()
+    assert set(fields.needs) <= set(CATALOGUE) and not (fields.core and fields.needs)
+    homework = [item.id for item in fields.homework]
+    exercises = [found.name for found in find_exercises(chapter.cells)]
+    assert homework and set(homework) <= {*exercises, *find_questions(chapter.cells)}
+    assert len(set(homework)) == len(homework)
+
+
+def test_each_question_has_an_id_of_its_own(chapter):
+    questions = chapter.prose.partition("## Questions")[2].partition("\n## ")[0]
+    assert len(find_questions(chapter.cells)) == len(re.findall(r"^\d+\. ", questions, re.M)) > 0
 
 
 def test_it_was_run_in_order(chapter):

@@ -1,6 +1,8 @@
 """The settings in conftest.py and pyproject.toml that turn a quiet problem into a failure."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,6 +70,28 @@ def test_a_chapter_whose_data_cannot_be_had_is_skipped_with_the_reason(tmp_path)
     command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-rs"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert done.returncode == 0 and b"Could not get ChnSentiCorp" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("named", "expected"), [([], ["20_core"]), (["notebooks/03_further.ipynb"], ["03_further"])]
+)
+def test_the_metadata_says_which_chapters_are_core(tmp_path, named, expected):
+    from nbformat import v4
+
+    shutil.copy(ROOT / "conftest.py", tmp_path)
+    (tmp_path / "pytest.ini").write_text("[pytest]\ntestpaths = notebooks", encoding="utf-8")
+    (tmp_path / "notebooks").mkdir()
+    for name, core in {"03_further": False, "20_core": True}.items():
+        notebook = v4.new_notebook(
+            cells=[v4.new_code_cell("1")], metadata={"course": {"core": core}}
+        )
+        (tmp_path / "notebooks" / f"{name}.ipynb").write_bytes(json.dumps(notebook).encode())
+    flags = ["--nbval", "--core-chapters", "--collect-only", "-q", *named]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", *flags], cwd=tmp_path, capture_output=True
+    )
+    assert re.findall(r"(\w+)\.ipynb::", done.stdout.decode("latin-1")) == expected
 
 
 @pytest.mark.parametrize("test", ["test_here", "test_child"])

@@ -215,10 +215,7 @@ def test_the_tests_compare_the_core_chapters_with_encoding_warnings_on(machine):
     machine.start("test")
     assert "--nbval" in machine.handed
     assert machine.os.environ["PYTHONWARNDEFAULTENCODING"] == "1"
-    tests, *patterns = machine.handed[machine.handed.index("-o") + 1].split()
-    chapters = [Path(f"notebooks/{number:02}_name.ipynb") for number in range(17)]
-    assert tests == "testpaths=tests"
-    assert [path for path in chapters if any(map(path.match, patterns))] == chapters[:12]
+    assert {"--core-chapters", "testpaths=tests notebooks"} <= set(machine.handed)
 
 
 def test_install_starts_nothing(machine):

@@ -33,9 +33,12 @@ def test_it_holds_the_package_and_the_notebooks_and_nothing_else(wheel):
     files = [file for kind in kinds for file in ROOT.glob(f"tfm_helpers/**/*.{kind}")]
     modules = {file.relative_to(ROOT).as_posix() for file in files}
     notebooks = {f"tfm_helpers/notebooks/{file.name}" for file in ROOT.glob("notebooks/*.ipynb")}
+    material = ROOT.glob("notebooks/material/*/[!.]*.*")
+    notebooks |= {f"tfm_helpers/{file.relative_to(ROOT).as_posix()}" for file in material}
     assert notebooks and modules | notebooks <= names
     assert all(name.startswith("tfm_helpers/notebooks/") for name in names - modules)
     assert not [name for name in names if "/." in name or "saved_models" in name]
+    assert not [name for name in names if "__pycache__" in name]
 
 
 def test_the_installed_command_copies_the_course_and_keeps_work(wheel, tmp_path):
@@ -51,6 +54,7 @@ def test_the_installed_command_copies_the_course_and_keeps_work(wheel, tmp_path)
     assert (folder / "from_the_wheel.txt").exists()
     chapters = {file.name for file in ROOT.glob("notebooks/*.ipynb")}
     assert {file.name for file in folder.glob("*.ipynb")} == chapters
+    assert not (folder / "material").exists()
 
     run(command, "start", "中文", "--lang", "zh", "--no-launch", **outside)
     assert "预备知识" in (tmp_path / "中文" / "00_start_here.ipynb").read_text(encoding="utf-8")

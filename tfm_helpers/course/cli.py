@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 from ..language import LANGUAGES, say, speaking
+from ..material import course_folder
 from . import data_command
 from .grading import commands as grading
 from .lab import open_lab
 from .record import course_progress, for_terminal
-from .workspace import CopyReport, copy_course, course_folder, language_of
+from .workspace import CopyReport, copy_course, language_of
 
 
 def main(argv: list[str] | None = None) -> int:

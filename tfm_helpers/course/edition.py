@@ -1,4 +1,4 @@
-"""The Chinese edition: an English notebook's code, with the prose of notebooks/zh/.
+"""The Chinese edition: an English notebook's code, with the prose of the chapter's prose.zh.md.
 
 In a prose file, `<!-- cell-id fingerprint -->` starts the text of one cell. The fingerprint is that
 of the English which was translated. `<!-- code -->` stands for the cell's next Python block.
@@ -13,15 +13,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..language import say, speaking
+from .chapters import material_folder, text_of
 
 Notebook = dict[str, Any]
 
 HEADER = re.compile(r"^<!-- (?!code -->)([\w-]+)(?: ([0-9a-f]{8}))? -->\n", re.MULTILINE)
+PROSE = "prose.zh.md"
+SUMMARY = "readme-summary"  # the one passage that is no cell: it translates the metadata's summary
 CODE_MARK = "<!-- code -->"
 PYTHON_BLOCK = re.compile(r"```python\n.*?```", re.DOTALL)
 # Cells whose stored output is the helpers' English. Running them gives the Chinese.
 SPEAKS = re.compile(r"\b(check|diagnose\w*|troubleshooting_table|course_progress)\(")
 DIAGRAM = re.compile(r'plots\.diagram\("(\w+)"\)\nplt\.show\(\)')
+PACKAGE_LINK = re.compile(rb"\[(`[^`]+`)\]\(\.\./tfm_helpers/[^)]*\)")
 
 
 class Passage(NamedTuple):
@@ -34,7 +38,7 @@ def fingerprint(english: str) -> str:
 
 
 def prose_file(chapter: Path) -> Path:
-    return chapter.parent / "zh" / f"{chapter.stem}.md"
+    return material_folder(chapter) / PROSE
 
 
 def read_prose(chapter: Path) -> dict[str, Passage]:
@@ -45,6 +49,14 @@ def read_prose(chapter: Path) -> dict[str, Passage]:
     return {cell: Passage(text.strip(), stamp) for cell, stamp, text in triples}
 
 
+def prose_text(passages: dict[str, Passage]) -> str:
+    """What `read_prose` reads."""
+    return "\n".join(
+        f"<!-- {' '.join(filter(None, [cell, stamp]))} -->\n{text}\n"
+        for cell, (text, stamp) in passages.items()
+    )
+
+
 def read_chapter(path: Path, language: str = "en") -> Notebook:
     """A chapter's JSON in that language. A cell that has no translation stays in English."""
     notebook = json.loads(path.read_text(encoding="utf-8"))
@@ -53,7 +65,7 @@ def read_chapter(path: Path, language: str = "en") -> Notebook:
             return notebook
         prose = read_prose(path)
         for cell in notebook["cells"]:
-            source = "".join(cell["source"])
+            source = text_of(cell)
             if cell["id"] == "set-up":
                 source += f'\ntfm.set_language("{language}")'
             elif cell["cell_type"] == "code":
@@ -65,15 +77,27 @@ def read_chapter(path: Path, language: str = "en") -> Notebook:
 
 
 def chapter_bytes(path: Path, language: str) -> bytes:
+    """The notebook for a learner's folder, where a link into the package would lead nowhere."""
     if language == "en":
-        return path.read_bytes()
-    text = json.dumps(read_chapter(path, language), ensure_ascii=False, indent=1, sort_keys=True)
-    return f"{text}\n".encode()
+        content = path.read_bytes()
+    else:
+        content = notebook_text(read_chapter(path, language)).encode()
+    return PACKAGE_LINK.sub(rb"\1", content)
+
+
+def notebook_text(notebook: Notebook) -> str:
+    """The JSON as Jupyter writes it."""
+    return json.dumps(notebook, ensure_ascii=False, indent=1, sort_keys=True) + "\n"
+
+
+def notebook_links(chinese: str) -> str:
+    """A prose file's links start from its own folder, and lead to other prose files."""
+    chinese = re.sub(rf"\]\(\.\./(\d\d_\w+)/{PROSE}", r"](\1.ipynb", chinese)
+    return chinese.replace("](../../", "](")
 
 
 def _for_the_notebook(chinese: str, english: str) -> str:
-    """A prose file links to the files beside it, and a notebook to the notebooks beside it."""
-    chinese = re.sub(r"\]\((\d\d_\w+)\.md", r"](\1.ipynb", chinese).replace("](../", "](")
+    chinese = notebook_links(chinese)
     for block in PYTHON_BLOCK.findall(english):
         chinese = chinese.replace(CODE_MARK, block, 1)
     return chinese

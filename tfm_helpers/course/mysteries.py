@@ -1,60 +1,17 @@
-"""The mystery cases of chapter 09. Reading this file gives their answers away."""
+"""What a mystery case of chapter 09 offers. The cases, and their answers, are in its material."""
 
 from dataclasses import dataclass
+from types import ModuleType
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import nn
 from torch.utils.data import DataLoader
 
-from ..data.batching import TextDataset, make_batches
-from ..data.public import LABEL_GLOSS, load_news
-from ..data.splits import split
 from ..data.vocabulary import Vocabulary
-from ..layers.embedding import TokenEmbedding
-from ..layers.encoder import Encoder
-from ..layers.masks import masked_mean
+from ..material import load, material_files
 from ..training.devices import pick_device, seeded
 from ..training.history import History
 from ..training.loop import fit
 from ..training.objectives import classification_accuracy, classification_loss
-
-# For each case: its fault, which is a name in FAULTS, and what to say once it has been found.
-ANSWERS = {
-    1: (
-        "output_is_probabilities",
-        "The model ends in a softmax. The best that it can hand to cross-entropy is (1, 0, 0, 0), "
-        "whose loss is ln(1 + 3/e) = 0.74.",
-    ),
-    2: (
-        "sorted_rows",
-        "The classes arrive one after another. The model learns to name the class that it saw "
-        "last, and is surprised whenever that changes.",
-    ),
-    3: (
-        "dead_parameters",
-        "The embeddings are detached, so the encoder has to make do with their random start.",
-    ),
-    4: (
-        "label_numbering",
-        "The validation batches number the classes in another order. The model is fine, and is "
-        "marked against the wrong answers.",
-    ),
-    5: (
-        "batch_leak",
-        "The encoder takes the batch axis for the length, so each token attends to the tokens at "
-        "its own place in the other titles. The residual connections let it learn all the same.",
-    ),
-    6: (
-        "overlap",
-        "Each title was collected three times before the split, so nearly every validation title "
-        "has been trained on.",
-    ),
-    7: (
-        "eval_randomness",
-        "The model calls F.dropout without training=self.training, so eval() does not stop it.",
-    ),
-}
 
 
 @dataclass(repr=False)
@@ -87,48 +44,16 @@ class Mystery:
 
 def mystery(number: int) -> Mystery:
     """A fresh, untrained case, numbered from 1. Answer with check(f"mystery_{number}", name)."""
-    if not isinstance(number, int) or number not in ANSWERS:
-        raise ValueError(f"The mysteries are numbered 1 to {len(ANSWERS)}; got {number!r}.")
-    fault, labels = ANSWERS[number][0], list(LABEL_GLOSS)[:4]
-    rows = list(dict(load_news()).items())
-    if fault == "overlap":
-        rows = rows[::3] * 3
-    train, valid, _ = split(rows)
-    if fault == "sorted_rows":
-        train.sort(key=lambda row: row[1])
-    valid_labels = labels[1:] + labels[:1] if fault == "label_numbering" else labels
-    vocab = Vocabulary.build([text for text, _ in train])
-    with seeded(0, torch.device("cpu")):
-        model = Classifier(len(vocab), number)
-    return Mystery(
-        model,
-        train,
-        valid,
-        vocab,
-        make_batches(TextDataset(train, vocab, labels), shuffle=fault != "sorted_rows"),
-        make_batches(TextDataset(valid, vocab, valid_labels)),
-    )
+    return cases().mystery(number)
 
 
-class Classifier(nn.Module):
-    """Every case has the same layers, so that printing the model tells nothing."""
+def cases() -> ModuleType:
+    (file,) = material_files("mysteries.py")
+    return load(file)
 
-    def __init__(self, vocab_size: int, number: int):
-        super().__init__()
-        self.number = number
-        self.embedding = TokenEmbedding(vocab_size, 32)
-        self.encoder = Encoder(32, 2, 1, 64, dropout=0.0)
-        self.head = nn.Linear(32, 4)
 
-    def forward(self, ids: Tensor) -> Tensor:
-        fault, x, keep = ANSWERS[self.number][0], self.embedding(ids), ids != 0
-        if fault == "dead_parameters":
-            x = x.detach()
-        if fault == "eval_randomness":
-            x = F.dropout(x, 0.3)
-        if fault == "batch_leak":
-            x = self.encoder(x.transpose(0, 1), keep.T[:, None]).transpose(0, 1)
-        else:
-            x = self.encoder(x, keep[:, None])
-        logits = self.head(masked_mean(x, keep))
-        return logits.softmax(dim=-1) if fault == "output_is_probabilities" else logits
+def __getattr__(name: str) -> dict[int, tuple[str, str]]:
+    """Chapter 09's exercises import ANSWERS from here."""
+    if name != "ANSWERS":
+        raise AttributeError(name)
+    return cases().ANSWERS

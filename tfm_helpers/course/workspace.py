@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..atomic import write_atomically
+from ..material import MATERIAL
 from .edition import chapter_bytes
 
 RECORD = ".tfm-course.json"  # in the learner's folder: the hash of each file when it was copied
@@ -21,17 +22,6 @@ class CopyReport:
     added: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)  # the learner had not touched these
     outdated: list[str] = field(default_factory=list)  # both sides changed; the learner's was kept
-
-
-def course_folder() -> Path:
-    """Find the notebooks: inside the package in a wheel, beside it in a clone."""
-    package = Path(__file__).resolve().parents[1]
-    for folder in (package / "notebooks", package.parent / "notebooks"):
-        if any(folder.glob("*.ipynb")):
-            return folder
-    raise FileNotFoundError(
-        f"There are no notebooks in or beside {package}. Install the course again."
-    )
 
 
 def language_of(folder: Path) -> str:
@@ -80,7 +70,7 @@ def _course_files(source: Path) -> Iterator[str]:
             part.startswith(".") or part in ("__pycache__", "saved_models")
             for part in relative.parts
         )
-        if file.is_file() and not left_by_a_run and relative.parts[0] != "zh":
+        if file.is_file() and not left_by_a_run and relative.parts[0] not in (MATERIAL, "zh"):
             yield relative.as_posix()
 
 

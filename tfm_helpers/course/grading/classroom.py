@@ -9,10 +9,10 @@ from ...progress_bars import progress
 from .assignment import Assignment, built_in, from_course
 from .marking import Result, mark_notebook
 from .matching import is_lesson, language_of, recognise
+from .material import SELECTION
 from .notes import Note
 from .returned import Returned, find_notebooks
 from .running import Limits
-from .selection import SELECTION
 from .students import handed_in, name_students
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...language import LANGUAGES, speaking
-from .selection import SELECTION
+from .material import SELECTION
 
 SHOWN = 15  # of the files that were not graded; the summary has them all
 

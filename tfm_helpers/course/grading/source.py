@@ -8,13 +8,14 @@ import nbformat
 from nbformat import NotebookNode
 
 from ...language import current_language, say, speaking
-from .material import Task, read_material
-from .selection import (
+from .material import (
     EXERCISE_POINTS,
     FIRST_PARAGRAPH_ONLY,
     QUESTION_POINTS,
     SELECTION,
+    Task,
     background,
+    read_material,
 )
 
 IMPORTS = """\

@@ -1,0 +1,157 @@
+"""What `refresh` writes from the chapters: the links that close each, and four pages' tables."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import tfm_helpers
+from tfm_helpers.course import edition
+from tfm_helpers.course.chapters import Chapter, all_chapters, tags_of, text_of, title_of
+from tfm_helpers.tables import markdown_table
+
+ROOT = Path(__file__).resolve().parents[1]
+LINKS = "links"  # the id of a chapter's last cell
+KINDS = "holds|did not hold here|needs a GPU and was not tested here"
+VERDICT = re.compile(rf"\*\*Rule of thumb:\*\* (.+?) \*\*Verdict: ((?:{KINDS}).*?)\*\* (.+)")
+HEADERS = {"en": ("Chapter", "You will", "Minutes"), "zh": ("章", "你将", "分钟")}
+WORDS = {
+    "en": {
+        "built": "**In the package** you will find {files}. "
+        "In a notebook, a cell such as `tfm.{name}??` shows the code.",
+        "file": "{names} in {link}",
+        "comma": ", ",
+        "semicolon": "; ",
+        "start": "Back to the start",
+    },
+    "zh": {
+        "built": "**工具包中的实现**：{files}。"
+        "在笔记本中运行 `tfm.{name}??` 这样的命令，即可查看源码。",
+        "file": "{names} 见 {link}",
+        "comma": "、",
+        "semicolon": "；",
+        "start": "回到开头",
+    },
+}
+
+
+def generated() -> Iterator[tuple[Path, str]]:
+    """Each file that has a generated part, and its whole text as it should be."""
+    chapters = all_chapters()
+    for chapter in chapters:
+        yield from _with_links(chapter, chapters)
+    yield _with_part("README.md", chapter_table(chapters, "en"))
+    yield _with_part("README.zh.md", chapter_table(chapters, "zh"))
+    yield _with_part("docs/rules-of-thumb.md", rules_of_thumb(chapters))
+    yield _with_part("docs/troubleshooting.md", tfm_helpers.troubleshooting_table())
+
+
+def stale() -> dict[Path, str]:
+    return {
+        path: text
+        for path, text in generated()
+        if not path.exists() or path.read_text(encoding="utf-8") != text
+    }
+
+
+def write() -> None:
+    for path, text in stale().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="\n")
+        print(f"Wrote {path.relative_to(ROOT).as_posix()}")
+
+
+def chapter_table(chapters: list[Chapter], language: str) -> str:
+    rows = []
+    for chapter in chapters:
+        opening = text_of(edition.read_chapter(chapter.path)["cells"][0])
+        if not (minutes := re.search(r"\*\*Time:\*\* about (\d+) minutes", opening)):
+            raise ValueError(f"{chapter.path.name} must open with '**Time:** about N minutes'.")
+        target, summary = chapter.path, chapter.summary
+        if language == "zh":
+            target = edition.prose_file(chapter.path)
+            passage = edition.read_prose(chapter.path).get(edition.SUMMARY)
+            summary = passage.text if passage else summary
+        link = f"[{_short_title(chapter, language)}]({target.relative_to(ROOT).as_posix()})"
+        rows.append((link, summary, minutes[1]))
+    return markdown_table(HEADERS[language], rows)
+
+
+def rules_of_thumb(chapters: list[Chapter]) -> str:
+    sections = []
+    for chapter in chapters:
+        cells = edition.read_chapter(chapter.path)["cells"]
+        if rows := [_verdict(text_of(cell)) for cell in cells if "verdict" in tags_of(cell)]:
+            sections.append(f"## [{title_of(cells)}](../notebooks/{chapter.path.name})")
+            sections.append(markdown_table(("Rule", "Verdict", "Evidence"), rows))
+    return "\n\n".join(sections)
+
+
+def closing_links(chapter: Chapter, chapters: list[Chapter], language: str) -> str:
+    """The files that hold what the chapter has built, and the chapters before and after it."""
+
+    def link(other: Chapter, label: str) -> str:
+        target = other.path.name if language == "en" else f"../{other.path.stem}/{edition.PROSE}"
+        return f"[{label.format(_short_title(other, language))}]({target})"
+
+    place = chapters.index(chapter)
+    before = [link(chapters[place - 1], "← {}")] if place else []
+    after = [link(other, "{} →") for other in chapters[place + 1 : place + 2]]
+    onwards = " · ".join(before + (after or [link(chapters[0], WORDS[language]["start"])]))
+    return f"{_built(chapter, language)}\n\n{onwards}" if chapter.builds else onwards
+
+
+def _built(chapter: Chapter, language: str) -> str:
+    words, root = WORDS[language], ".." if language == "en" else "../../.."
+    by_file: dict[str, list[str]] = {}
+    for name in chapter.builds:
+        if name not in tfm_helpers.__all__:
+            raise ValueError(f"{chapter.path.name} builds {name!r}, which tfm_helpers lacks.")
+        file = getattr(tfm_helpers, name).__module__.replace(".", "/") + ".py"
+        by_file.setdefault(file, []).append(f"`{name}`")
+    files = [
+        words["file"].format(names=words["comma"].join(names), link=f"[`{file}`]({root}/{file})")
+        for file, names in by_file.items()
+    ]
+    return words["built"].format(files=words["semicolon"].join(files), name=chapter.builds[0])
+
+
+def _with_links(chapter: Chapter, chapters: list[Chapter]) -> Iterator[tuple[Path, str]]:
+    english, chinese = (closing_links(chapter, chapters, language) for language in ("en", "zh"))
+    notebook = edition.read_chapter(chapter.path)
+    cells = {cell["id"]: cell for cell in notebook["cells"]}
+    marks = cells.pop(LINKS, {}).get("metadata", {"slideshow": {"slide_type": "slide"}})
+    source = english.splitlines(keepends=True)
+    last = {"cell_type": "markdown", "id": LINKS, "metadata": marks, "source": source}
+    notebook["cells"] = [*(cell for cell in notebook["cells"] if cell["id"] != LINKS), last]
+    yield chapter.path, edition.notebook_text(notebook)
+
+    prose = edition.read_prose(chapter.path)
+    prose.pop(LINKS, None)
+    prose[LINKS] = edition.Passage(chinese, edition.fingerprint(english))
+    yield edition.prose_file(chapter.path), edition.prose_text(prose)
+
+
+def _with_part(name: str, part: str) -> tuple[Path, str]:
+    """The page, with `part` between its two marks."""
+    start, end = "<!-- `python run.py refresh` writes from here -->", "<!-- to here -->"
+    before, _, rest = (ROOT / name).read_text(encoding="utf-8").partition(start)
+    if end not in rest:
+        raise ValueError(f"{name} must hold {start} and then {end}.")
+    return ROOT / name, f"{before}{start}\n\n{part}\n\n{rest[rest.index(end) :]}"
+
+
+def _short_title(chapter: Chapter, language: str) -> str:
+    """The heading, up to any colon."""
+    opening = edition.read_chapter(chapter.path)["cells"][0]
+    if language == "zh" and (passage := edition.read_prose(chapter.path).get(opening["id"])):
+        opening["source"] = passage.text
+    return re.split("[:：]", title_of([opening]))[0].replace(" · ", " ", 1)
+
+
+def _verdict(cell: str) -> tuple[str, str, str]:
+    """The rule, the verdict and the evidence in a cell tagged `verdict`."""
+    found = VERDICT.fullmatch(" ".join(re.sub(r"^>", "", cell, flags=re.MULTILINE).split()))
+    if not found:
+        raise ValueError(f"Not a verdict in the form of docs/adding-a-chapter.md:\n{cell}")
+    rule, verdict, evidence = found.groups()
+    return rule, verdict[0].upper() + verdict[1:], evidence

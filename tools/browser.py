@@ -22,6 +22,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
+import nbformat
+from nbformat.v4 import new_code_cell, new_notebook
+
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Locator, Page
 
@@ -104,6 +107,15 @@ class Server:
     def url(self, path: str) -> str:
         return f"http://127.0.0.1:{self.port}/{quote(path)}?token={self.token}"
 
+    def write(self, name: str, sources: dict[str, str]) -> Path:
+        """Put a notebook of code cells, given by their ids, in the folder."""
+        cells = [new_code_cell(source, id=cell_id) for cell_id, source in sources.items()]
+        kernel = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(
+            new_notebook(cells=cells, metadata={"kernelspec": kernel}), self.folder / name
+        )
+        return self.folder / name
+
     def ask(self, method: str, path: str) -> None:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         try:
@@ -126,6 +138,7 @@ def serve(home: Path, language: str = "en") -> Iterator[Server]:
     command = [sys.executable, "-m", "tfm_helpers.course.cli", "start", str(home / "course")]
     command += [] if language == "en" else ["--lang", language]
     command += ["--no-browser", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
+    shutil.rmtree(home / "runtime", ignore_errors=True)  # of an earlier server in this home
     home.mkdir(parents=True, exist_ok=True)
     with (home / "server.log").open("wb") as log:
         process = subprocess.Popen(
@@ -190,11 +203,29 @@ class Lab:
     def run_all(self) -> None:
         """Run All Cells, and fail unless every cell ran without an error."""
         self.command("notebook:run-all-cells")
-        cells = self.page.evaluate(f"{NOTEBOOK}.model.toJSON().cells")
+        cells = self.cells().values()
         for cell in (cell for cell in cells if cell["cell_type"] == "code" and cell["source"]):
             errors = [output for output in cell["outputs"] if output["output_type"] == "error"]
             if errors or not cell["execution_count"]:
                 raise AssertionError(f"The cell {cell['id']} did not run: {errors}")
+
+    def cells(self) -> dict[str, Any]:
+        """The JSON of each cell as the page has it, saved or not."""
+        return {cell["id"]: cell for cell in self.page.evaluate(f"{NOTEBOOK}.model.toJSON().cells")}
+
+    def run(self, cell_id: str, source: str | None = None) -> "Locator":
+        """Run one cell, perhaps with a new source, and return its outputs."""
+        cell = self.cell(cell_id)
+        if source is not None:
+            script = f"source => {NOTEBOOK}.content.activeCell.model.sharedModel.setSource(source)"
+            self.page.evaluate(script, source)
+        self.command("notebook:run-cell")
+        return cell.locator(".jp-OutputArea")
+
+    def wait_until_active(self, cell_id: str) -> None:
+        self.page.wait_for_function(
+            f"id => {NOTEBOOK}.content.activeCell.model.id === id", arg=cell_id, polling=100
+        )
 
     def cell(self, cell_id: str) -> "Locator":
         """Select a cell and scroll to it: JupyterLab draws only the cells that are in view."""

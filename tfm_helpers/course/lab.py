@@ -2,14 +2,20 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
+
+from ..language import chinese
 
 FIRST_CHAPTER = "00_start_here.ipynb"
 # nbgrader is for the teacher, in a plain `jupyter lab`. Here its Validate button would call an
 # untouched chapter a success, since a chapter has no graded cells.
 NBGRADER = ("formgrader", "validate_assignment", "assignment_list", "course_list")
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+EXPLORER = "[The attention explorer appears here when you run the notebook.]"  # its plain text
 
 
 def open_lab(folder: Path, flags: list[str]) -> None:
@@ -20,12 +26,40 @@ def open_lab(folder: Path, flags: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="tfm-course-") as temporary:
         settings = Path(temporary)
         # Found first, this hides any "python3" kernel that another project installed for the user.
-        write_kernel_spec(settings / "kernels" / "python3")
+        write_kernel_spec(settings / "kernels" / "python3", extra_arguments=["--ext=tfm_carry_on"])
+        shutil.copy(Path(__file__).with_name("carry_on.py"), settings / "tfm_carry_on.py")
         _write_config(settings, folder)
+        _put_first("PYTHONPATH", settings)
         _put_first("JUPYTER_PATH", settings)
         _put_first("JUPYTER_CONFIG_PATH", settings)
         _put_first("PATH", Path(sys.executable).parent)  # for `!pip` and the terminal
+        LabApp.serverapp_config = LabApp.serverapp_config | {"contents_manager_class": _files()}
         LabApp.launch_instance(argv=flags)
+
+
+def _files() -> type:
+    """Jupyter's own reader and writer of files, but no explorer outlasts its kernel in them."""
+    from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
+
+    class Files(AsyncLargeFileManager):
+        async def get(self, *args: Any, **options: Any) -> Any:  # it may have been saved elsewhere
+            return replace_explorers(await super().get(*args, **options))
+
+        async def save(self, model: dict[str, Any], path: str = "") -> Any:
+            return await super().save(replace_explorers(model), path)
+
+    return Files
+
+
+def replace_explorers(file: dict[str, Any]) -> dict[str, Any]:
+    """Without its kernel a widget shows as an error, so keep its table, or else its plain text."""
+    if file.get("type") == "notebook" and file.get("content"):
+        for cell in file["content"].get("cells", []):
+            for data in (output.get("data", {}) for output in cell.get("outputs", [])):
+                if "".join(data.get("text/plain", "")) in (EXPLORER, chinese()[EXPLORER]):
+                    view = data.pop(WIDGET_VIEW, {})
+                    data.update({"text/html": view["fallback"]} if "fallback" in view else {})
+    return file
 
 
 def _write_config(settings: Path, folder: Path) -> None:

@@ -1,13 +1,15 @@
 """Run a model, and keep the queries, keys, values and mask of each attention inside it.
 
 Our layers and Hugging Face's all end in `F.scaled_dot_product_attention`. Listening there gives
-the vectors as they were used, after RoPE, and the layers need not know about it.
+the vectors as they were used, after RoPE and with the cache's keys. A `MultiHeadAttention` may hand
+that function another mask than it was given, so its mask is read from its own arguments.
 """
 
+import inspect
 import math
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -15,55 +17,52 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from ...layers.multi_head import MultiHeadAttention
 from .reading import Layer, check_length
 
 
 def capture(function: Callable[..., Any], *inputs: Any) -> tuple[Any, list[Layer]]:
-    """The function's result, and one Layer for each attention that it computed, in order."""
-    with undisturbed(), _Listener() as listener:
-        result = function(*inputs)
-    return result, listener.layers
+    """The function's result, and one Layer for each attention that it computed, in order.
 
-
-@contextmanager
-def undisturbed() -> Iterator[None]:
-    """Whichever modules run in the block do so in eval mode. Modes and random state come back."""
-    modes: dict[nn.Module, bool] = {}
+    Whichever modules run do so in eval mode. Their modes and the random state come back.
+    """
+    layers: list[Layer] = []
+    counts: dict[nn.Module, int] = {}  # how many layers there were when each module last began
     thread = threading.get_ident()
 
-    def to_eval(module: nn.Module, _: Any) -> None:
-        if threading.get_ident() == thread:  # the hook is on every module of every thread
-            modes.setdefault(module, module.training)
-            module.training = False
+    def before(module: nn.Module, _: object) -> None:
+        if threading.get_ident() != thread:  # this hook is on every module of every thread
+            return
+        if module not in counts:
+            undo.callback(setattr, module, "training", module.training)
+            if type(module).forward is MultiHeadAttention.forward:
+                undo.enter_context(module.register_forward_hook(take_mask, with_kwargs=True))
+        module.training, counts[module] = False, len(layers)
+
+    def take_mask(module: nn.Module, args: tuple, kwargs: dict, _: object) -> None:
+        if threading.get_ident() == thread and len(layers) > counts[module]:
+            mask = inspect.signature(module.forward).bind(*args, **kwargs).arguments.get("mask")
+            q, k, v = layers[-1].query, layers[-1].key, layers[-1].value
+            if mask is not None and q is not None and k is not None and v is not None:
+                with torch.autocast("cpu", enabled=False):
+                    layers[-1] = Layer.from_vectors(q, k, v, mask.cpu().clone())
 
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    hook = nn.modules.module.register_module_forward_pre_hook(to_eval)
-    try:
-        with torch.no_grad(), torch.random.fork_rng(gpus):
-            yield
-    finally:
-        hook.remove()
-        for module, training in modes.items():
-            module.training = training
+    with ExitStack() as undo, torch.no_grad(), torch.random.fork_rng(gpus), _Listener(layers):
+        undo.enter_context(nn.modules.module.register_module_forward_pre_hook(before))
+        return function(*inputs), layers
 
 
 class _Listener(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, layers: list[Layer]):
         super().__init__()
-        self.layers: list[Layer] = []
-        self.output: Tensor | None = None
+        self.layers = layers
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func is F.scaled_dot_product_attention:
             with torch.autocast("cpu", enabled=False):
                 self.layers.append(_layer(*args, **(kwargs or {})))
-            self.output = result
-        elif func is Tensor.masked_fill and args[0] is self.output and len(args) > 1:
-            # `fused_attention` unmasks a query that may attend to nothing, and zeroes it here.
-            layer, empty = self.layers[-1], args[1][0].cpu()
-            if layer.mask is not None and empty.size(-1) == 1:
-                layer.weights, layer.mask = layer.weights * ~empty, layer.mask & ~empty
         return result
 
 

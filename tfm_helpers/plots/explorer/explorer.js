@@ -1,7 +1,7 @@
 // The explorer's half in the browser. Only a new sentence, layer or kind needs the kernel.
 
-import { Choice, ROOMY, Tensor, decimal, element, fill, fullColour, largest, range, update, visible } from "./parts.js";
-import { drawLines, headsTable, heatMap, shade } from "./pictures.js";
+import { Choice, ROOMY, Tensor, decimal, element, fill, largest, range, update, visible } from "./parts.js";
+import { drawLines, fullColour, headsTable, heatMap, shade } from "./parts.js";
 import { Steps } from "./steps.js";
 
 class Explorer {
@@ -14,8 +14,7 @@ class Explorer {
     this.node.lang = language;
     this.node.setAttribute("role", "group");
     this.node.setAttribute("aria-label", texts.title);
-    // JupyterLab looks for this mark on the focused element. Without it, "d, d" deletes the cell.
-    this.node.addEventListener("focusin", ({ target }) => (target.dataset.lmSuppressShortcuts = "true"));
+    shareKeys(this.node);
   }
 
   // The parts, from top to bottom.
@@ -32,7 +31,7 @@ class Explorer {
     form.addEventListener("submit", submit);
     this.input.addEventListener("keydown", (event) => {
       // With a Chinese input method, Enter may only be choosing characters. Safari says so with 229.
-      if (event.key === "Enter" && !event.isComposing && event.keyCode !== 229) submit(event);
+      if (event.key === "Enter" && !runsTheCell(event) && !event.isComposing && event.keyCode !== 229) submit(event);
     });
     this.examples = new Choice("ax-examples", texts.examples, (i) => {
       this.input.value = sentences[i];
@@ -253,6 +252,28 @@ class Explorer {
 
 function labelled(label, node) {
   return element("div", "ax-bar", element("span", "ax-label", label), node);
+}
+
+const EDITING = /^([ayz]|Backspace|Delete|Home|End|Arrow\w+)$/i; // with Ctrl, these belong to a text box
+const runsTheCell = (event) => event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey || event.altKey);
+
+/** JupyterLab acts on every key that bubbles out. Ctrl+S should, but "d, d" would delete the cell. */
+function shareKeys(node) {
+  const onSlide = () => node.closest(".jp-Deck");
+  const leave = () => node.closest(".jp-Cell")?.focus({ preventScroll: true });
+  node.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    const typing = target.matches("input");
+    const shortcut = (event.ctrlKey || event.metaKey) && !event.altKey && !(typing && EDITING.test(key));
+    const turnsTheSlide = onSlide() && !typing && [" ", "ArrowLeft", "ArrowRight", "Escape"].includes(key);
+    if (shortcut || turnsTheSlide || runsTheCell(event)) return;
+    event.stopPropagation();
+    if (key === "Escape" && !event.isComposing) leave();
+  });
+  // Whoever points with the mouse on a slide wants the arrows for the slides. `detail` counts clicks.
+  node.addEventListener("click", ({ target, detail }) => {
+    if (detail && onSlide() && !target.closest("input, select")) leave();
+  });
 }
 
 export default {

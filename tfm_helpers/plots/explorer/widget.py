@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,17 @@ import anywidget
 import traitlets
 
 from ...language import current_language, say, speaking
-from .readers import Reader
+from .readers import Reader, some
 from .reading import Reading
-from .texts import texts
-from .typed import some
 
 HERE = Path(__file__).parent
 MAX_CHARACTERS = 5000
+MOST_SAVED = 20  # rows, and columns, of the table that a saved notebook keeps
 
 
 def _script() -> str:
     """A widget gets one module, so the files are joined and their imports dropped."""
-    files = [HERE / f"{name}.js" for name in ("parts", "pictures", "steps", "explorer")]
+    files = [HERE / f"{name}.js" for name in ("parts", "steps", "explorer")]
     joined = "\n".join(file.read_text(encoding="utf-8") for file in files)
     return re.sub(r"^import .*\n", "", joined, flags=re.MULTILINE)
 
@@ -51,7 +51,7 @@ class Explorer(anywidget.AnyWidget):
         self._layer = _index(layer, len(view.layers), "layer")
         heads = len(view.layers[self._layer].weights)
         setup = {
-            "texts": texts(),
+            "texts": _texts(),
             "language": self._language,
             "sentences": list(dict.fromkeys(sentences)),
             "head": None if head is None else _index(head, heads, "head"),
@@ -66,6 +66,52 @@ class Explorer(anywidget.AnyWidget):
     def __repr__(self) -> str:
         with speaking(self._language):
             return say("[The attention explorer appears here when you run the notebook.]")
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """The table travels inside the view, where whatever drops or ignores a view does so to it.
+
+        The course's JupyterLab puts it in the view's place when it saves the notebook.
+        """
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        with speaking(self._language):
+            data["application/vnd.jupyter.widget-view+json"]["fallback"] = self._as_table()
+        return data, metadata
+
+    def _as_table(self) -> str:
+        """HTML that needs no kernel, script or trust: the weights of the head that opens first."""
+        view, head = self._reading.views[self._view], self._setup["head"]
+        heads = view.layers[self._layer].weights
+        weights = heads.mean(dim=0) if head is None else heads[head]
+        queries, keys = weights.shape
+        first = max(0, min(self._setup["query"] - MOST_SAVED // 2, queries - MOST_SAVED))
+        weights = weights[first : first + MOST_SAVED]
+        columns = sorted(weights.amax(dim=0).argsort(descending=True)[:MOST_SAVED].tolist())
+        lines = [
+            ["<th></th>", *(f"<th>{escape(some([view.key_tokens[j]]))}</th>" for j in columns)]
+        ]
+        for token, row in zip(view.tokens[first:], weights[:, columns].tolist(), strict=False):
+            lines.append([f"<th>{escape(some([token]))}</th>", *map(_shaded, row)])
+        rows = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
+
+        about = [say("A row for each query, a column for each key"), view.name]
+        if len(view.layers) > 1:
+            about.append(f"{say('Layer')} {self._layer}")
+        if len(heads) > 1:
+            about.append(say("all heads") if head is None else say("head {head}", head=head))
+        if max(queries, keys) > MOST_SAVED:
+            part = say("{rows} of {queries} queries, and the {shown} strongest of {keys} keys")
+            about.append(
+                part.format(rows=len(weights), queries=queries, shown=len(columns), keys=keys)
+            )
+        caption = " · ".join(filter(None, [*about, self._reading.note]))
+        way_back = say(
+            "This table stands in for the attention explorer. To bring the explorer back, click "
+            "this cell, choose Run → Run All Above Selected Cell, and then press Shift+Enter."
+        )
+        return (
+            f'<div class="tfm-saved-explorer tex2jax_ignore mathjax_ignore"><p>{way_back}</p>'
+            f"<table>{rows}</table><p>{escape(caption)}</p></div>"
+        )
 
     def _receive(self, _: Any, request: dict[str, Any], buffers: Any) -> None:
         # A kernel may deliver this on a second thread while a cell trains the same model, or
@@ -117,6 +163,11 @@ class Explorer(anywidget.AnyWidget):
         }
 
 
+def _shaded(weight: float) -> str:
+    depth = 0.7 * min(weight, 1) if weight > 0 else 0  # also for NaN
+    return f'<td style="background-color: rgba(23, 128, 214, {depth:.2f})">{weight:.2f}</td>'
+
+
 def _checked(text: str) -> str:
     if not text.strip():
         raise ValueError(say("Type a sentence first."))
@@ -131,3 +182,67 @@ def _index(index: int, count: int, name: str) -> int:
         return range(count)[index]
     except (IndexError, TypeError):
         raise ValueError(f"{name} must be from 0 to {count - 1} here; got {index!r}.") from None
+
+
+def _texts() -> dict[str, str]:
+    """The explorer's own words. The browser fills in their {fields}."""
+    return {
+        "title": say("Attention explorer"),
+        "sentence": say("Sentence"),
+        "show": say("Show"),
+        "examples": say("Examples"),
+        "waiting": say("Waiting for the kernel. If no cell is running, run this cell again."),
+        "views": say("Kind of attention"),
+        "layers": say("Layer"),
+        "heads": say("Which head"),
+        "allHeads": say("all heads"),
+        "head": say("head {head}"),
+        "queries": say("Queries: point at one, click to keep it, or use the arrow keys"),
+        "keys": say("Keys, and the weight that each gets"),
+        "keysMean": say("Keys, and the weight that each gets, as the mean of all heads"),
+        "matrix": say("A row for each query, a column for each key"),
+        "looks": say("“{query}” looks most at: {keys}"),
+        "looksNowhere": say("“{query}” gives no key any weight."),
+        "masked": say("masked"),
+        "eachHead": say("Where “{query}” looks in each head. Choose a head to see the steps."),
+        "strongest": say("These are the {shown} strongest of the {count} keys."),
+        "onlyWeights": say(
+            "Only the weights are known here, so there are no steps to show. The steps need the "
+            "queries, keys and values of scaled dot-product attention."
+        ),
+        "steps": say("Step by step for “{query}”"),
+        "allSteps": say("The steps of attention"),
+        "stepScores": say("1 Scores"),
+        "stepScale": say("2 Scale"),
+        "stepMask": say("3 Mask"),
+        "stepSoftmax": say("4 Softmax"),
+        "stepSum": say("5 Weighted sum"),
+        "aboutScores": say(
+            "A score is the dot product of the query with one key: multiply their {width} numbers "
+            "in pairs, and add up the products."
+        ),
+        "aboutScale": say(
+            "Divide each score by √{width} = {root}, so that wider keys do not make larger scores."
+        ),
+        "aboutMask": say("The mask hides {hidden} of the {count} keys. Their scores become −∞."),
+        "aboutNoMask": say("No key is hidden from this query, so the scores stay as they are."),
+        "aboutSoftmax": say(
+            "Raise e to the power of each score, and divide by the total. The weights sum to 1."
+        ),
+        "aboutEmpty": say("Every key is hidden, so all the weights are set to zero."),
+        "aboutSum": say(
+            "Multiply each value by its weight, and add them up. That is this head's output."
+        ),
+        "token": say("token"),
+        "queryVector": say("the query"),
+        "keyVector": say("key vector"),
+        "score": say("dot product"),
+        "scaled": say("scaled score"),
+        "afterMask": say("after the mask"),
+        "weight": say("weight"),
+        "valueVector": say("value vector"),
+        "product": say("weight × value"),
+        "total": say("sum"),
+        "part": say("numbers {first} to {last} of {width}"),
+        "parts": say("Which numbers of the vectors to show"),
+    }

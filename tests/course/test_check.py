@@ -25,7 +25,8 @@ def solution(x, factor):
 
 
 def slope(x, factor):
-    return torch.autograd.grad((x.requires_grad_() * factor).sum(), x)[0]
+    x = x.detach().requires_grad_()
+    return torch.autograd.grad((x * factor).sum(), x)[0]
 
 
 WRONG_AXIS = Mistake("wrong_axis", "Look at the axis.", lambda x, factor: x.sum(dim=0) * factor)
@@ -62,7 +63,7 @@ class Unprintable:
         solution,
         lambda a, b: torch.stack([sum(row) * b for row in a]),
         lambda x, factor: x.double() @ torch.full((x.size(1),), float(factor)).double(),
-        lambda x, factor: x.mul_(factor).sum(dim=1),
+        lambda x, factor: x.clone().mul_(factor).sum(dim=1),
     ],
 )
 def test_any_correct_answer_passes(answer):
@@ -178,6 +179,7 @@ def test_it_never_raises(name):
         iter([]),
     ]
     answers = [endless, raising(ValueError(Unprintable())), lambda *_: sys.exit(), print, 3]
+    answers += [raising(GeneratorExit()), raising(BaseException())]
     for answer in [*answers, *results, *(lambda *_, r=result: r for result in results)]:
         feedback = check(name, answer)
         assert not feedback.passed and feedback._repr_html_()
@@ -191,10 +193,11 @@ def states():
 @pytest.mark.parametrize("error", [None, ValueError, KeyboardInterrupt])
 def test_the_random_state_and_the_gradient_mode_are_kept(error):
     def meddle(x, factor):
+        result = solution(x, factor)
         torch.manual_seed(5), random.seed(5), np.random.seed(5), torch.set_grad_enabled(False)
         if error:
             raise error
-        return solution(x, factor)
+        return result
 
     before = states()
     if error is KeyboardInterrupt:  # the one thing that gets through: the learner's stop button
@@ -212,12 +215,30 @@ def test_loading_the_chapters_exercises_keeps_the_random_state(monkeypatch):
     assert states() == before
 
 
-def test_the_verdict_does_not_depend_on_the_random_state_or_the_gradient_mode():
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_verdict_does_not_depend_on_the_random_state_or_the_gradient_mode(mode):
     first = check("slope", lambda x, factor: x)
     torch.manual_seed(7), random.seed(7)
-    with torch.no_grad():
+    with mode():
+        assert check("row_sums", solution)
+        assert "no gradient" in check("row_sums", lambda x, f: solution(x, f).detach()).message
         assert check("slope", lambda x, factor: x) == first
         assert check("slope", lambda x, factor: torch.full_like(x, factor))
+        assert not torch.is_grad_enabled()
+
+
+def test_the_learners_own_tensors_get_no_gradient_and_keep_their_graph():
+    weight = torch.ones((), requires_grad=True)
+    one = weight * weight
+    assert check("row_sums", lambda x, factor: solution(x * one, factor))
+    assert weight.grad is None
+    one.backward()
+    assert weight.grad == 2
+
+
+def test_a_print_in_the_answer_shows_once_for_each_small_input(capsys):
+    assert check("row_sums", lambda x, factor: print("here") or solution(x, factor))
+    assert capsys.readouterr().out == "here\n" * 3
 
 
 @pytest.mark.parametrize(

@@ -1,56 +1,64 @@
-"""`check`: run an answer on random inputs, and say what is wrong with it."""
+"""`check`: run an answer on random inputs, and say what is wrong with it.
 
-import copy
+An answer must have the right values on small inputs. Then it must leave its arguments alone and
+have the right gradients, and then do all three on one input of realistic size.
+"""
+
 import difflib
-import inspect
-import random
+import math
 import re
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import torch
+import time
+from collections.abc import Iterator
 
 from ..language import say
-from .comparing import difference, show_inputs, side_by_side
-from .exercise import Exercise, Question
+from .comparing import columns, difference, first_difference, outline, show_inputs, side_by_side
+from .exercise import Case, Exercise, Question
 from .exercises import all_exercises
 from .feedback import Feedback
+from .gradients import gradient_fault
+from .recognising import Trial, recognise
 from .record import note_pass
+from .running import (
+    Call,
+    Function,
+    learners_frames,
+    named,
+    own_state,
+    quietly,
+    run,
+    same,
+    show_error,
+    side_effect,
+)
 
-Case = tuple[Any, ...]
+Problem = tuple[str, str]  # a sentence on what failed, and the evidence
 
-TORCH = Path(torch.__file__).parent
 PAIR = re.compile(r"torch\.return_types\.(max|min|median|mode|kthvalue|sort|topk)\b")
+REALISTIC_TOLERANCE = 1e-3  # rounding errors grow with the size and the range
+# A loop over single numbers takes many times longer backwards than forwards. If it needs more
+# seconds than this at realistic size, its gradients are compared on the small inputs only.
+SLOW = 0.25
 
 
-@dataclass
-class Raised:
-    """The outcome of a call that did not return."""
-
-    error: BaseException
-
-
-def check(name: str, answer: Any) -> Feedback:
+def check(name: str, answer: object) -> Feedback:
     """Test your answer to the exercise `name`. It never raises, and keeps the random state.
 
     In your copy of the course, a pass is noted for `course_progress`.
     """
-    with _own_random_state(), torch.enable_grad():
+    with own_state():
         try:
             feedback = _judge(name, answer)
-        except Exception as error:  # such as a result so odd that it cannot be compared or printed
-            message = say("Your answer could not be examined: {error!r:.200}", error=error)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # such as a result too odd to be compared or printed
+            message = say("Your answer could not be examined: {error}", error=outline(error))
             return Feedback("error", message)
     if feedback.passed:
         note_pass(name)
     return feedback
 
 
-def _judge(name: str, answer: Any) -> Feedback:
+def _judge(name: str, answer: object) -> Feedback:
     exercises = all_exercises()
     if not isinstance(name, str):
         return Feedback("error", say('The name comes first, in quotes: check("name", my_answer).'))
@@ -76,7 +84,7 @@ def _judge(name: str, answer: Any) -> Feedback:
     return _judge_function(exercise, answer)
 
 
-def _judge_choice(question: Question, answer: Any) -> Feedback:
+def _judge_choice(question: Question, answer: object) -> Feedback:
     name, choice = question.name, answer.strip().lower() if isinstance(answer, str) else None
     if choice == "":
         return Feedback("not_attempted", say("{name}: not attempted yet.", name=name))
@@ -90,77 +98,152 @@ def _judge_choice(question: Question, answer: Any) -> Feedback:
     return Feedback("error", message)
 
 
-def _judge_function(exercise: Exercise, answer: Callable[..., Any]) -> Feedback:
+def _judge_function(exercise: Exercise, answer: Function) -> Feedback:
     name, cases = exercise.name, list(exercise.cases())
-    actual = [_run(answer, case) for case in cases]
-    if all(_is_blank(outcome) for outcome in actual):
-        if isinstance(actual[0], Raised):
+    actual = [run(answer, case) for case in cases]
+    if all(_is_blank(got) for got in actual):
+        if actual[0].error is not None:
             return Feedback("not_attempted", say("{name}: not attempted yet.", name=name))
         message = say("{name}: not attempted yet. Your function returns nothing.", name=name)
         return Feedback("not_attempted", message)
 
-    def behaves_like(function: Callable[..., Any]) -> bool:
-        pairs = zip(cases, actual, strict=True)
-        return all(_same(_run(function, case), got, exercise.tolerance) for case, got in pairs)
+    trial = Trial(exercise, cases, [run(exercise.solution, case) for case in cases])
+    calls = list(zip(cases, trial.expected, actual, strict=True))
+    for case, expected, got in calls:
+        if not same(expected, got, exercise.tolerance):
+            return _wrong_values(trial, answer, actual, _describe(exercise, case, expected, got))
+    for sentence, evidence in _problems_in_use(exercise, answer, calls):
+        return Feedback("wrong", f"{_not_yet(name, sentence)}\n\n{evidence}".rstrip())
+    count = len(cases) + (exercise.realistic is not None)
+    return Feedback("passed", say("{name}: passed, on all {count} inputs.", name=name, count=count))
 
-    for case, got in zip(cases, actual, strict=True):
-        expected = _run(exercise.solution, case)
-        if not _same(expected, got, exercise.tolerance):
-            break
-    else:
-        message = say("{name}: passed, on all {count} inputs.", name=name, count=len(cases))
-        return Feedback("passed", message)
 
-    problem, evidence = _describe(exercise, case, expected, got)
-    if exercise.planted is not None and behaves_like(exercise.planted):
-        verdict = say(
-            "{name}: not attempted yet, or the bug is still there. It shows on this input.",
-            name=name,
-        )
-        return Feedback("not_attempted", f"{verdict}\n\n{evidence}")
-    status = "error" if isinstance(got, Raised) else "wrong"
-    for mistake in exercise.mistakes:
-        if behaves_like(mistake.example):
-            verdict = _not_yet(name, say(mistake.advice))
-            return Feedback(status, f"{verdict}\n\n{evidence}", mistake.code)
-    return Feedback(status, f"{_not_yet(name, problem)}\n\n{evidence}")
+def _is_blank(got: Call) -> bool:
+    if got.error is not None:
+        return isinstance(got.error, NotImplementedError)
+    return got.result is None or got.result is ...
 
 
 def _not_yet(name: str, why: str) -> str:
     return say("{name}: not yet. {why}", name=name, why=why)
 
 
-def _describe(exercise: Exercise, case: Case, expected: Any, got: Any) -> tuple[str, str]:
-    """A sentence on what failed, and the input with both results."""
-    inputs = show_inputs(exercise.solution, case)
-    if isinstance(got, Raised):
-        return _explain(exercise, case, got.error, inputs)
-    part = say("result")
-    if exercise.outputs:
-        if not isinstance(got, tuple | list) or len(got) != len(exercise.outputs):
-            count, names = len(exercise.outputs), say(", ").join(exercise.outputs)
-            return say("Return {count} things: {names}.", count=count, names=names), inputs
-        parts = zip(exercise.outputs, expected, got, strict=True)
-        part, expected, got = next(p for p in parts if difference(p[1], p[2], exercise.tolerance))
-        part = say('"{part}"', part=part)
-    problem = difference(expected, got, exercise.tolerance, part) or ""
-    if not isinstance(expected, tuple | list):
-        problem = _hinted(problem, _pair_hint(str(type(got))))
-    heading = say("{name}:", name=part)
-    return problem, f"{inputs}\n\n{heading}\n{side_by_side(expected, got)}"
+# ---- Right values, but unfit for use
 
 
-def _explain(exercise: Exercise, case: Case, error: BaseException, inputs: str) -> tuple[str, str]:
-    frames = traceback.extract_tb(error.__traceback__)[1:]  # the first frame is our own _run
-    # A module, or a function under @torch.no_grad(), is reached through PyTorch's own frames.
-    frames = [frame for frame in frames if TORCH not in Path(frame.filename).parents]
-    raised = f"{type(error).__name__}: {error}"
-    if not frames and isinstance(error, TypeError):
-        wanted = ", ".join(list(inspect.signature(exercise.solution).parameters)[: len(case)])
+def _problems_in_use(
+    exercise: Exercise, answer: Function, calls: list[tuple[Case, Call, Call]]
+) -> Iterator[Problem]:
+    for case, expected, got in calls:
+        if sentence := side_effect(exercise.solution, case, expected, got, exercise.tolerance):
+            yield sentence, ""
+    for case, _, _ in calls:
+        if fault := gradient_fault(exercise, answer, case):
+            yield fault.sentence, fault.error or _outline_inputs(exercise, case)
+    if exercise.realistic is not None:
+        with own_state():
+            case = exercise.realistic()
+        if problem := _realistic_problem(exercise, answer, case):
+            lead = say("Your function is right on small inputs, but not at a realistic size.")
+            evidence = f"{_outline_inputs(exercise, case)}\n\n{problem[1]}"
+            yield _hinted(lead, problem[0]), evidence
+
+
+def _realistic_problem(exercise: Exercise, answer: Function, case: Case) -> Problem | None:
+    tolerance, hazard = max(exercise.tolerance, REALISTIC_TOLERANCE), say(exercise.hazard)
+    with quietly():
+        expected, started = run(exercise.solution, case), time.thread_time()
+        got = run(answer, case)
+    slow = time.thread_time() - started > SLOW
+    if got.error is not None:
+        kind = type(got.error).__name__
+        sentence = say("It raises {kind}, as it would on real data.", kind=kind)
+        numerical = isinstance(got.error, ArithmeticError | ValueError)
+        return _hinted(sentence, hazard if numerical else ""), show_error(got.error)
+    if not same(expected, got, tolerance):
+        part, ours, theirs = _wrong_part(exercise, expected.result, got.result, tolerance)
+        place, ours, theirs = first_difference(ours, theirs, tolerance)
+        table = columns([outline(ours)], [outline(theirs)])
+        return _hinted(_symptom(theirs), hazard), f"{say('{name}:', name=part + place)}\n{table}"
+    if sentence := side_effect(exercise.solution, case, expected, got, tolerance):
+        return sentence, ""
+    if not slow and (fault := gradient_fault(exercise, answer, case)):
+        return fault.sentence, fault.error
+    return None
+
+
+def _symptom(value: object) -> str:
+    if isinstance(value, float) and math.isnan(value):
+        return say(
+            "It gives NaN, which comes from an overflow or an underflow, as in inf / inf or 0 / 0. "
+            "One NaN spreads to everything that is computed from it."
+        )
+    if isinstance(value, float) and math.isinf(value):
+        return say(
+            "It gives infinity, because a number on the way overflows, or underflows to 0. "
+            "Such a result can be neither compared nor trained on."
+        )
+    return say(
+        "It gives another result, so real data would go wrong without any error. Look for a fixed "
+        "size or limit, and for numbers that overflow, underflow or lose their precision."
+    )
+
+
+def _outline_inputs(exercise: Exercise, case: Case) -> str:
+    arguments = named(exercise.solution, case).items()
+    return "\n".join(f"{name} = {outline(value)}" for name, value in arguments)
+
+
+# ---- Wrong values
+
+
+def _wrong_values(trial: Trial, answer: Function, actual: list[Call], problem: Problem) -> Feedback:
+    exercise, (sentence, evidence) = trial.exercise, problem
+    with quietly():
+        if exercise.planted is not None and trial.behaves_like(exercise.planted, actual):
+            verdict = say(
+                "{name}: not attempted yet, or the bug is still there. It shows on this input.",
+                name=exercise.name,
+            )
+            return Feedback("not_attempted", f"{verdict}\n\n{evidence}")
+        advice, code = recognise(trial, answer, actual)
+    pairs = zip(trial.expected, actual, strict=True)
+    first = next(got for expected, got in pairs if not same(expected, got, exercise.tolerance))
+    status = "wrong" if first.error is None else "error"
+    return Feedback(status, f"{_not_yet(exercise.name, advice or sentence)}\n\n{evidence}", code)
+
+
+def _describe(exercise: Exercise, case: Case, expected: Call, got: Call) -> Problem:
+    arguments = named(exercise.solution, case)
+    inputs = show_inputs(arguments)
+    if got.error is not None:
+        return _explain(got.error, ", ".join(arguments), inputs)
+    count = len(exercise.outputs)
+    if count and not (isinstance(got.result, tuple | list) and len(got.result) == count):
+        names = say(", ").join(exercise.outputs)
+        return say("Return {count} things: {names}.", count=count, names=names), inputs
+    part, ours, theirs = _wrong_part(exercise, expected.result, got.result, exercise.tolerance)
+    problem = difference(ours, theirs, exercise.tolerance, part) or ""
+    if not isinstance(ours, tuple | list):
+        problem = _hinted(problem, _pair_hint(str(type(theirs))))
+    return problem, f"{inputs}\n\n{say('{name}:', name=part)}\n{side_by_side(ours, theirs)}"
+
+
+def _wrong_part(
+    exercise: Exercise, expected: object, got: object, tolerance: float
+) -> tuple[str, object, object]:
+    """The name of the first of several outputs that differs, with both its values."""
+    if isinstance(expected, tuple | list) and isinstance(got, tuple | list):
+        for part, ours, theirs in zip(exercise.outputs, expected, got, strict=False):
+            if difference(ours, theirs, tolerance):
+                return say('"{part}"', part=part), ours, theirs
+    return say("result"), expected, got
+
+
+def _explain(error: BaseException, wanted: str, inputs: str) -> Problem:
+    raised = show_error(error)
+    if isinstance(error, TypeError) and not learners_frames(error):
         return say("Your function must accept the arguments ({wanted}).", wanted=wanted), raised
-    if theirs := [frame for frame in frames if frame.filename == frames[0].filename]:
-        last = theirs[-1]
-        raised += "\n" + say("at line {number}: {code}", number=last.lineno, code=last.line)
     problem = say("Your function raised {kind} on the input below.", kind=type(error).__name__)
     return _hinted(problem, _pair_hint(str(error)) or _error_hint(error)), f"{raised}\n\n{inputs}"
 
@@ -199,43 +282,3 @@ def _error_hint(error: BaseException) -> str:
         TypeError: say("Something was given the wrong number or the wrong kind of arguments."),
     }
     return next((text for kind, text in hints.items() if isinstance(error, kind)), "")
-
-
-def _run(function: Callable[..., Any], case: Case) -> Any:
-    arguments = copy.deepcopy(case)  # an answer may change its arguments in place
-    torch.default_generator.manual_seed(1)
-    random.seed(1)
-    try:
-        return function(*arguments)
-    except (Exception, SystemExit) as error:
-        return Raised(error)
-
-
-def _same(expected: Any, got: Any, tolerance: float) -> bool:
-    if isinstance(expected, Raised) and isinstance(got, Raised):
-        return repr(expected.error) == repr(got.error)
-    if isinstance(expected, Raised) or isinstance(got, Raised):
-        return False
-    return difference(expected, got, tolerance) is None
-
-
-def _is_blank(outcome: Any) -> bool:
-    if isinstance(outcome, Raised):
-        return isinstance(outcome.error, NotImplementedError)
-    return outcome is None or outcome is ...
-
-
-@contextmanager
-def _own_random_state() -> Iterator[None]:
-    import numpy
-
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices=list(gpus)):
-            torch.default_generator.manual_seed(0)
-            random.seed(0)
-            yield
-    finally:
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)

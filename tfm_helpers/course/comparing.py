@@ -3,21 +3,20 @@
 import inspect
 import math
 import pprint
-from collections.abc import Callable, Mapping, Sequence
+import reprlib
+from collections.abc import Mapping
 from itertools import zip_longest
 from numbers import Real
-from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..language import say
-from ..text_width import text_width
 
 MAX_LINES = 14
 
 
-def difference(expected: Any, actual: Any, tolerance: float, part: str = "") -> str | None:
+def difference(expected: object, actual: object, tolerance: float, part: str = "") -> str | None:
     """A sentence on how `actual`, which it calls `part`, differs; or None. NaN equals NaN."""
     fields = {"part": part or say("result"), "kind": type(actual).__name__}
     if isinstance(expected, Tensor):
@@ -50,8 +49,7 @@ def difference(expected: Any, actual: Any, tolerance: float, part: str = "") -> 
         if any(difference(expected[key], actual[key], tolerance) for key in expected):
             return say("On the input below, your {part} has other values than expected.", **fields)
     elif isinstance(expected, Real):
-        single = hasattr(actual, "item") and math.prod(actual.shape) == 1  # from torch or NumPy
-        number = actual.item() if single else actual
+        number = _plain(actual)
         if not isinstance(number, Real):
             return say(
                 "On the input below, your {part} should be a number, not a {kind}.", **fields
@@ -63,6 +61,13 @@ def difference(expected: Any, actual: Any, tolerance: float, part: str = "") -> 
     elif (expected == actual) is not True:
         return say("On the input below, your {part} is not the expected one.", **fields)
     return None
+
+
+def _plain(value: object) -> object:
+    """A single number from PyTorch or NumPy as one of Python's."""
+    if hasattr(value, "item") and hasattr(value, "shape") and math.prod(value.shape) == 1:
+        return value.item()
+    return value
 
 
 def _tensor_difference(expected: Tensor, actual: Tensor, tolerance: float, part: str) -> str | None:
@@ -95,23 +100,68 @@ def _kind(tensor: Tensor) -> str:
     return say("floating-point numbers") if tensor.is_floating_point() else say("integers")
 
 
-def show_inputs(function: Callable[..., Any], case: Sequence[Any]) -> str:
+def first_difference(
+    expected: object, actual: object, tolerance: float, place: str = ""
+) -> tuple[str, object, object]:
+    """An index, such as "[2, 5]", and what two differing results hold there. NaN comes first."""
+    if isinstance(expected, Tensor) and isinstance(actual, Tensor):
+        if expected.shape == actual.shape and expected.dim():
+            ours, theirs = expected.detach().double(), actual.detach().cpu().double()
+            slack = tolerance if expected.is_floating_point() else 0
+            wrong = ~torch.isclose(theirs, ours, rtol=slack, atol=slack)
+            for candidates in (wrong & ~theirs.isfinite(), wrong):
+                if candidates.any():
+                    index = candidates.nonzero()[0].tolist()
+                    return f"{place}{index}", expected[*index].item(), actual[*index].item()
+    elif isinstance(expected, tuple | list) and isinstance(actual, tuple | list):
+        for i, (our, their) in enumerate(zip(expected, actual, strict=False)):
+            if difference(our, their, tolerance):
+                return first_difference(our, their, tolerance, f"{place}[{i}]")
+    return place, _plain(expected), _plain(actual)
+
+
+def outline(value: object) -> str:
+    """One short line, however large the value is."""
+    if isinstance(value, Tensor):
+        text = say("tensor of shape {shape}", shape=tuple(value.shape))
+        if value.is_floating_point() and value.numel():
+            low, high = value.min().item(), value.max().item()
+            return say("{tensor}, from {low:.3g} to {high:.3g}", tensor=text, low=low, high=high)
+        return text
+    if isinstance(value, list | dict) and len(value) > 3:
+        return say("{kind} of {count} items", kind=type(value).__name__, count=len(value))
+    if isinstance(value, nn.Module):
+        return type(value).__name__
+    if isinstance(value, float) or inspect.isroutine(value):
+        return _lines(value)[0]
+    short = reprlib.Repr()  # which also survives a __repr__ that raises
+    short.maxother = 200
+    return short.repr(value)
+
+
+def show_inputs(arguments: Mapping[str, object]) -> str:
     lines = []
-    for name, value in zip(inspect.signature(function).parameters, case, strict=False):
+    for name, value in arguments.items():
         first, *rest = _lines(value)
         lines += [f"{name} = {first}", *(f"    {line}" for line in rest)]
     return "\n".join(lines)
 
 
-def side_by_side(expected: Any, actual: Any) -> str:
-    left, right = [say("expected"), *_lines(expected)], [say("actual"), *_lines(actual)]
-    width = max(map(text_width, left))
+def side_by_side(expected: object, actual: object) -> str:
+    return columns(_lines(expected), _lines(actual))
+
+
+def columns(expected: list[str], actual: list[str]) -> str:
+    from wcwidth import wcswidth
+
+    left, right = [say("expected"), *expected], [say("actual"), *actual]
+    width = max(map(wcswidth, left))
     rows = zip_longest(left, right, fillvalue="")
-    lines = (f"{ours}{' ' * (width - text_width(ours))}  |  {theirs}" for ours, theirs in rows)
+    lines = (f"{ours}{' ' * (width - wcswidth(ours))}  |  {theirs}" for ours, theirs in rows)
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _lines(value: Any) -> list[str]:
+def _lines(value: object) -> list[str]:
     if isinstance(value, Tensor):
         import numpy
 

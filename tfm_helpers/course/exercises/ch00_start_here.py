@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import Exercise, Mistake, growing, numbers
 
 
 def _score_cases() -> Iterator[tuple[Tensor]]:
@@ -115,6 +115,7 @@ EXERCISES = [
                 _normalise,
             ),
         ),
+        realistic=lambda: (growing(8, 5000, spread=50),),
     ),
     Exercise(
         "sentence_vectors",
@@ -147,6 +148,7 @@ EXERCISES = [
                 lambda table, ids: table[ids].mean(),
             ),
         ),
+        realistic=lambda: (torch.randn(5000, 64), torch.randint(5000, (8, 40))),
     ),
     Exercise(
         "broadcasting_bug",
@@ -165,5 +167,7 @@ EXERCISES = [
             ),
         ),
         planted=lambda predictions, targets: (predictions - targets).square().mean(),
+        realistic=lambda: (100 * torch.randn(512, 1), 100 * torch.randn(512)),
+        constants=("targets",),
     ),
 ]

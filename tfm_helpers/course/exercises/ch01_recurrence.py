@@ -6,13 +6,18 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import Case, Exercise, Mistake, growing, matrix, numbers
 
 
 def _step_cases() -> Iterator[tuple[Tensor, ...]]:
     for batch, d_model, width in [(1, 2, 2), (2, 3, 2), (3, 3, 3), (4, 2, 5)]:
         x, state = numbers(batch, d_model), numbers(batch, width) / 2
         yield x, state, numbers(d_model, width) / 2, numbers(width, width) / 2, numbers(width) / 2
+
+
+def _realistic_step() -> Case:
+    x, state = growing(8, 64, spread=60), torch.randn(8, 64).tanh()
+    return x, state, matrix(64, 64), matrix(64, 64), torch.randn(64)
 
 
 def _step_with(squash: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -121,6 +126,9 @@ EXERCISES = [
                 lambda x, state, w_x, w_h, bias: torch.tanh(w_x @ x + w_h @ state + bias),
             ),
         ),
+        realistic=_realistic_step,
+        hazard="A sum can be this large before it is squashed, and in float32 exp overflows "
+        "above 88. PyTorch's own tanh is safe from that.",
     ),
     Exercise(
         "forget_bias",
@@ -171,6 +179,7 @@ EXERCISES = [
             ),
         ),
         tolerance=1e-3,
+        realistic=lambda: (0.5, 8192),
     ),
     Exercise(
         "rnn_loop_bug",
@@ -199,5 +208,6 @@ EXERCISES = [
             ),
         ),
         planted=_loop_with(lambda old, new: old),
+        realistic=lambda: (torch.randn(200, 32), matrix(32, 32), matrix(32, 32) / 2),
     ),
 ]

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 
+import torch
 from torch import Tensor
 
 from ...layers.attention import attention
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import LARGE_SCORES, Exercise, Mistake, growing, matrix, numbers
 
 Weigh = Callable[[Tensor, int], Tensor]
 
@@ -80,6 +81,16 @@ def _attention_cases() -> Iterator[tuple[Tensor, ...]]:
         yield numbers(*batch, queries, d_k), numbers(*batch, keys, d_k), numbers(*batch, keys, d_v)
 
 
+def realistic_attention() -> tuple[Tensor, Tensor, Tensor]:
+    """The first query's scores are small, and the last one's are in the hundreds."""
+    return growing(2, 12, 64, spread=80), torch.randn(2, 48, 64), torch.randn(2, 48, 64)
+
+
+def realistic_projections() -> tuple[Tensor, Tensor, Tensor]:
+    """w_q, w_k and w_v, of which the first two have grown in training."""
+    return 7 * matrix(64, 32), 7 * matrix(64, 32), matrix(64, 32)
+
+
 def _pooling_cases() -> Iterator[tuple[Tensor, ...]]:
     for batch, length, width in [(1, 3, 2), (2, 4, 3), (3, 3, 3), (2, 1, 5)]:
         yield numbers(batch, length, width), numbers(width)
@@ -150,6 +161,8 @@ EXERCISES = [
                 lambda query, keys, values: attention(query[None], keys, values)[0][0],
             ),
         ),
+        realistic=lambda: (10 * torch.randn(64), torch.randn(200, 64), torch.randn(200, 64)),
+        hazard=LARGE_SCORES,
     ),
     Exercise(
         "unmasked_attention",
@@ -211,6 +224,8 @@ EXERCISES = [
             ),
         ),
         outputs=("output", "weights"),
+        realistic=realistic_attention,
+        hazard=LARGE_SCORES,
     ),
     Exercise(
         "attention_pooling",
@@ -261,6 +276,8 @@ EXERCISES = [
                 lambda x, query: x.sum(1),
             ),
         ),
+        realistic=lambda: (torch.randn(4, 100, 64), 80 * torch.randn(64)),
+        hazard=LARGE_SCORES,
     ),
     Exercise(
         "self_attention_bug",
@@ -280,5 +297,7 @@ EXERCISES = [
             ),
         ),
         planted=lambda x, w_q, w_k, w_v: attention(x @ w_k, x @ w_q, x @ w_v)[0],
+        realistic=lambda: (torch.randn(40, 64), *realistic_projections()),
+        hazard=LARGE_SCORES,
     ),
 ]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...layers.multi_head import join_heads, split_heads
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import LARGE_SCORES, Exercise, Mistake, growing, numbers
 
 # batch, length, nhead, d_k. The last has them all equal, where a wrong axis keeps the shape.
 SIZES = [(1, 3, 2, 2), (2, 5, 3, 4), (3, 2, 1, 4), (2, 4, 6, 1), (3, 3, 3, 3)]
@@ -79,6 +79,7 @@ EXERCISES = [
                 lambda x, nhead: x.unflatten(-1, (nhead, -1)).mT,
             ),
         ),
+        realistic=lambda: (torch.randn(2, 50, 512), 8),
     ),
     Exercise(
         "head_focus",
@@ -127,6 +128,8 @@ EXERCISES = [
                 lambda weights: weights.mean((0, 2, 3)),
             ),
         ),
+        realistic=lambda: (growing(2, 12, 48, 48, spread=10).softmax(-1),),
+        constants=("weights",),
     ),
     Exercise(
         "multi_head_bug",
@@ -155,5 +158,7 @@ EXERCISES = [
         planted=lambda query, key, value, nhead: _heads(
             query, key, value, nhead, query.size(-1)
         ).reshape(query.shape),
+        realistic=lambda: (growing(1, 24, 128, spread=80), *torch.randn(2, 1, 24, 128), 8),
+        hazard=LARGE_SCORES,
     ),
 ]

@@ -311,6 +311,7 @@ EXERCISES = [
                 lambda tokens, pair: tokens,
             ),
         ),
+        realistic=lambda: (random.choices(["打", "篮", "球", "场", "篮球"], k=3000), ("篮", "球")),
     ),
     Exercise(
         "positional_encoding",
@@ -318,6 +319,7 @@ EXERCISES = [
         sinusoids,
         tuple(Mistake(code, advice, table) for code, (advice, table) in WRONG_TABLES.items()),
         tolerance=2e-3,
+        realistic=lambda: (1024, 64),
     ),
     Exercise(
         "grid_positions",
@@ -363,6 +365,7 @@ EXERCISES = [
                 _grid_with(lambda down, across: torch.cat([down, across], dim=-1), parts=1),
             ),
         ),
+        realistic=lambda: (14, 20, 128),
     ),
     Exercise(
         "rope_bug",
@@ -386,5 +389,10 @@ EXERCISES = [
             ),
         ),
         planted=_turn_over_itself,
+        realistic=lambda: (
+            torch.randn(256, 64),
+            torch.arange(256)[:, None] * torch.logspace(0, -4, 32),
+        ),
+        constants=("angle",),
     ),
 ]

@@ -7,15 +7,20 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import Case, Exercise, Mistake, growing, matrix, numbers
 
 
 def _feed_forward_cases() -> Iterator[tuple[Tensor, ...]]:
     for *batch, d_model, dim_ff in [(2, 2, 3), (3, 4, 4), (2, 3, 2, 8)]:
         up, down = numbers(d_model, dim_ff), numbers(dim_ff, d_model)
         yield numbers(*batch, d_model), up, numbers(dim_ff), down, numbers(d_model)
+
+
+def _realistic_feed_forward() -> Case:
+    x = growing(8, 64, spread=50)
+    return x, matrix(64, 256), torch.randn(256), matrix(256, 64), torch.randn(64)
 
 
 FEED_FORWARD = Exercise(
@@ -74,6 +79,7 @@ FEED_FORWARD = Exercise(
             lambda x, w_1, b_1, w_2, b_2: x + (x @ w_1 + b_1).relu() @ w_2 + b_2,
         ),
     ),
+    realistic=_realistic_feed_forward,
 )
 
 
@@ -96,6 +102,7 @@ def _norm(
     return finish((x - mean if centre else x) / spread(variance, eps), weight, bias)
 
 
+OTHER_DEFAULT = "It is right when eps is given, but your default for eps is not 1e-5."
 UNBIASED = "Your variance divides by d_model - 1, as .var() and .std() do unless told otherwise."
 WRONG_NORMS: dict[str, tuple[str, dict[str, Any]]] = {
     "eps_outside_root": (
@@ -228,7 +235,7 @@ def _norm_mistakes() -> Iterator[Mistake]:
     )
     yield Mistake(
         "other_default_eps",
-        "It is right when eps is given, but your default for eps is not 1e-5.",
+        OTHER_DEFAULT,
         lambda x, weight, bias, eps=1e-6: _norm(x, weight, bias, eps),
     )
 
@@ -241,6 +248,13 @@ def _norm_inputs() -> Iterator[tuple[Tensor, tuple[float, ...]]]:
     yield numbers(2, 3, 4), (0.5,)
     yield numbers(2, 3, 5) / 500, ()
     yield torch.stack([torch.full((4,), 0.125), numbers(4)]).repeat(2, 1, 1), ()  # no variance
+
+
+def _residual_stream() -> Tensor:
+    """As in a trained model, a few columns are hundreds of times larger than the others."""
+    x = growing(2, 24, 512, spread=10)
+    x[..., ::200] *= 300
+    return x
 
 
 def _layer_norm_cases() -> Iterator[tuple[Any, ...]]:
@@ -302,6 +316,21 @@ RMS_NORM = Exercise(
             _divided_by(lambda x, eps: (x.square().mean(-1, keepdim=True) + 1e-5).sqrt()),
         ),
         Mistake(
+            "other_eps_hard_coded",
+            WRONG_NORMS["other_eps_hard_coded"][0],
+            lambda x, weight, eps=1e-5: _rms_norm(x, weight, 1e-6),
+        ),
+        Mistake(
+            "eps_not_passed_on",
+            "eps is not passed on, so PyTorch uses its own default, which is far smaller.",
+            lambda x, weight, eps=1e-5: F.rms_norm(x, weight.shape, weight),
+        ),
+        Mistake(
+            "other_default_eps",
+            OTHER_DEFAULT,
+            lambda x, weight, eps=1e-6: _rms_norm(x, weight, eps),
+        ),
+        Mistake(
             "sum_of_squares",
             "You sum the squares, so the wider the vector, the smaller your numbers.",
             _divided_by(lambda x, eps: (x.square().sum(-1, keepdim=True) + eps).sqrt()),
@@ -327,6 +356,7 @@ RMS_NORM = Exercise(
             lambda x, weight, eps=1e-5: F.rms_norm(x, weight.shape, eps=eps),
         ),
     ),
+    realistic=lambda: (_residual_stream(), torch.randn(512)),
 )
 
 
@@ -416,6 +446,7 @@ LAYER_PARAMETERS = Exercise(
             lambda d_model, nhead, dim_ff: _parameters(d_model, nhead, 4 * d_model),
         ),
     ),
+    realistic=lambda: (2048, 16, 8192),
 )
 
 
@@ -428,6 +459,12 @@ def _block_cases() -> Iterator[tuple[Any, ...]]:
 
     for shape in [(2, 3), (2, 3, 4)]:
         yield numbers(*shape), sublayer, norm
+    yield numbers(2, 3), nn.Linear(3, 3), nn.LayerNorm(3)
+
+
+def _realistic_block() -> Case:
+    sublayer = nn.Sequential(nn.Linear(128, 512), nn.GELU(), nn.Linear(512, 128))
+    return growing(2, 24, 128, spread=50), sublayer, nn.LayerNorm(128)
 
 
 PRE_LN_BUG = Exercise(
@@ -467,6 +504,7 @@ PRE_LN_BUG = Exercise(
         ),
     ),
     planted=lambda x, sublayer, norm: norm(x) + sublayer(norm(x)),
+    realistic=_realistic_block,
 )
 
 EXERCISES = [
@@ -476,6 +514,7 @@ EXERCISES = [
         _layer_norm_cases,
         lambda x, weight, bias, eps=1e-5: F.layer_norm(x, weight.shape, weight, bias, eps),
         tuple(_norm_mistakes()),
+        realistic=lambda: (_residual_stream(), torch.randn(512), torch.randn(512)),
     ),
     LAYER_PARAMETERS,
     RMS_NORM,

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ...layers.attention import attention
 from ...layers.masks import masked_mean, subsequent_mask
-from ..exercise import Exercise, Mistake, numbers
-from .ch02_self_attention import WRONG_WEIGHTS
+from ..exercise import LARGE_SCORES, Case, Exercise, Mistake, growing, numbers, real_tokens
+from .ch02_self_attention import WRONG_WEIGHTS, realistic_attention
 
 Attention = Callable[..., tuple[Tensor, Tensor]]
 
@@ -35,6 +35,12 @@ def _attention_cases() -> Iterator[tuple[Tensor, ...]]:
             numbers(*batch, keys, d_v),
         )
         yield inputs if mask is None else (*inputs, _some_true(*mask))
+
+
+def _realistic_masked() -> Case:
+    query, key, value = realistic_attention()
+    key[1, 0] = -query[1, -1] / 200  # the one key that this query may use scores far below 0
+    return query, key, value, real_tokens(48, 1)[:, None] & subsequent_mask(48)[:, -12:]
 
 
 def _masking(weigh: Callable[[Tensor, Tensor], Tensor]) -> Attention:
@@ -167,6 +173,8 @@ EXERCISES = [
             ),
         ),
         outputs=("output", "weights"),
+        realistic=_realistic_masked,
+        hazard=LARGE_SCORES,
     ),
     Exercise(
         "masked_mean",
@@ -191,7 +199,7 @@ EXERCISES = [
             Mistake(
                 "inverted_mask",
                 "You average the padding. In keep, True marks a real token.",
-                lambda x, keep: masked_mean(x, ~keep),
+                lambda x, keep: _kept_sum(x, ~keep) / (~keep).sum(1, keepdim=True),
             ),
             Mistake(
                 "one_count_for_all",
@@ -215,6 +223,7 @@ EXERCISES = [
             ),
             Mistake("sum_not_mean", "The right vectors are summed, but not averaged.", _kept_sum),
         ),
+        realistic=lambda: (growing(4, 300, 64, spread=100), real_tokens(300, 1, 40, 270)),
     ),
     Exercise(
         "subsequent_mask",
@@ -262,6 +271,7 @@ EXERCISES = [
                 lambda size: subsequent_mask(size)[0],
             ),
         ),
+        realistic=lambda: (300,),
     ),
     Exercise(
         "window_mask",
@@ -304,6 +314,7 @@ EXERCISES = [
                 lambda size, window: _window(size, window).mT,
             ),
         ),
+        realistic=lambda: (300, 128),
     ),
     Exercise(
         "combined_mask_bug",
@@ -334,5 +345,6 @@ EXERCISES = [
             ),
         ),
         planted=lambda ids: (ids != 0)[..., None] & subsequent_mask(ids.size(1)),
+        realistic=lambda: (torch.randint(1, 30_000, (3, 140)) * real_tokens(140, 9, 75),),
     ),
 ]

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ...layers.attention import attention
 from ...layers.masks import subsequent_mask
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import LARGE_SCORES, SMALL_PROBABILITIES, Case, Exercise, Mistake, growing, numbers
+from .ch02_self_attention import realistic_projections
 
 BOS, EOS = 2, 3
 
@@ -107,13 +108,16 @@ CROSS_ATTENTION = Exercise(
             ),
         ),
     ),
+    realistic=lambda: (torch.randn(2, 12, 64), torch.randn(2, 40, 64), *realistic_projections()),
+    hazard=LARGE_SCORES,
 )
 
 
-def _targets(*lengths: int) -> Tensor:
-    """Rows of <bos>, that many tokens from 4 to 6, <eos> and padding."""
+def _targets(*lengths: int, vocab_size: int = 7) -> Tensor:
+    """Rows of <bos>, that many ordinary tokens, <eos> and padding."""
     rows = [
-        [BOS, *torch.randint(4, 7, (n,)).tolist(), EOS, *[0] * (max(lengths) - n)] for n in lengths
+        [BOS, *torch.randint(4, vocab_size, (n,)).tolist(), EOS, *[0] * (max(lengths) - n)]
+        for n in lengths
     ]
     return torch.tensor(rows)
 
@@ -160,6 +164,7 @@ SHIFT_TARGETS = Exercise(
         ),
     ),
     outputs=("inputs", "labels"),
+    realistic=lambda: (_targets(*range(1, 129, 4), vocab_size=30_000),),
 )
 
 
@@ -167,6 +172,11 @@ def _scoring_cases() -> Iterator[tuple[Tensor, Tensor]]:
     for lengths in [(1,), (2, 0), (1, 3, 2)]:
         labels = _targets(*lengths)[:, 1:]
         yield numbers(*labels.shape, 7), labels
+
+
+def _realistic_scoring() -> Case:
+    labels = _targets(59, 20, vocab_size=2000)[:, 1:]
+    return growing(*labels.shape, 2000, spread=40), labels
 
 
 def _picked(scores: Tensor, labels: Tensor) -> Tensor:
@@ -252,10 +262,12 @@ TARGET_LOG_PROBABILITY = Exercise(
             lambda logits, labels: _log_probability(logits, labels).sum(),
         ),
     ),
+    realistic=_realistic_scoring,
+    hazard=SMALL_PROBABILITIES,
 )
 
 
-def _decoder_of(answer: list[int]) -> Callable[[list[int]], Tensor]:
+def _decoder_of(answer: list[int], vocab_size: int = 10) -> Callable[[list[int]], Tensor]:
     """A stand-in for a decoder, which writes `answer` if it is shown all that it has written.
 
     Otherwise it writes 8 or 9, so that different ways of going astray can be told apart.
@@ -268,7 +280,9 @@ def _decoder_of(answer: list[int]) -> Callable[[list[int]], Tensor]:
             right[end] if target[:end] == right[: min(end, len(right) - 1)] else astray
             for end in range(1, len(target) + 1)
         ]
-        return torch.eye(10)[chosen]
+        return torch.zeros(len(chosen), vocab_size).scatter(
+            1, torch.tensor(chosen).long()[:, None], 1
+        )
 
     return decode
 
@@ -338,6 +352,7 @@ GREEDY_BUG = Exercise(
         ),
     ),
     planted=partial(_greedy, shown=lambda target: target[-1:]),
+    realistic=lambda: (_decoder_of(torch.randint(4, 2000, (70,)).tolist(), 2000), BOS, EOS, 128),
 )
 
 EXERCISES = [CROSS_ATTENTION, SHIFT_TARGETS, TARGET_LOG_PROBABILITY, GREEDY_BUG]

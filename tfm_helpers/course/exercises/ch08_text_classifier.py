@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...training.schedule import warmup_cosine
-from ..exercise import Exercise, Mistake
+from ..exercise import Case, Exercise, Mistake
 
 
 def _schedule_cases() -> Iterator[tuple[int, int, int]]:
@@ -34,6 +34,11 @@ def _confusion_cases() -> Iterator[tuple[Tensor, Tensor, int]]:
     yield torch.tensor([0, 1]), torch.tensor([1, 1]), 3
 
 
+def _realistic_confusion() -> Case:
+    truth, guesses = torch.randint(20, (2, 10_000))
+    return truth, truth.where(torch.rand(10_000) < 0.9, guesses), 20
+
+
 def _confusion(truth: Tensor, predicted: Tensor, num_classes: int) -> Tensor:
     counts = torch.bincount(truth * num_classes + predicted, minlength=num_classes**2)
     return counts.view(num_classes, num_classes)
@@ -44,6 +49,11 @@ def _score_cases() -> Iterator[tuple[list[float], int]]:
     yield [0.5, 0.7, 0.7, 0.7, 0.9], 2
     for patience in (1, 2, 3, 3, 4):
         yield [round(random.random() + epoch / 30, 1) for epoch in range(14)], patience
+
+
+def _realistic_scores() -> Case:
+    """A long run, whose last gains are tiny."""
+    return [0.9 - 0.5 * 0.95**epoch + random.gauss(0, 0.002) for epoch in range(200)], 10
 
 
 def _stopping(
@@ -125,6 +135,7 @@ EXERCISES = [
                 lambda step, total, warmup: warmup_cosine(max(step, warmup), total, warmup),
             ),
         ),
+        realistic=lambda: (61_234, 100_000, 4000),
     ),
     Exercise(
         "confusion_matrix",
@@ -157,6 +168,7 @@ EXERCISES = [
                 lambda *case: _confusion(*case).float(),
             ),
         ),
+        realistic=_realistic_confusion,
     ),
     Exercise(
         "early_stopping_bug",
@@ -180,5 +192,6 @@ EXERCISES = [
             ),
         ),
         planted=_stopping(reset=False),
+        realistic=_realistic_scores,
     ),
 ]

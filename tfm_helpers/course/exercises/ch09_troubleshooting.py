@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...training.diagnosis.faults import FAULTS
-from ..exercise import Exercise, Mistake, Question, numbers
+from ..exercise import Case, Exercise, Mistake, Question, numbers
 from ..mysteries import ANSWERS
 
 Batches = list[tuple[Tensor, Tensor]]
@@ -17,9 +17,9 @@ Batches = list[tuple[Tensor, Tensor]]
 class Leaky(nn.Module):
     """It counts its padding, and later places count for more."""
 
-    def __init__(self) -> None:
+    def __init__(self, vocab_size: int = 10, classes: int = 3) -> None:
         super().__init__()
-        self.embedding, self.dropout = nn.Embedding(10, 3), nn.Dropout(0.5)
+        self.embedding, self.dropout = nn.Embedding(vocab_size, classes), nn.Dropout(0.5)
 
     def forward(self, ids: Tensor) -> Tensor:
         shares = torch.arange(1.0, ids.size(1) + 1)[:, None]
@@ -64,6 +64,11 @@ def _shortened(cut: Callable[[list[int], int], list[int]]) -> Callable[..., list
 def _loop_cases() -> Iterator[tuple[nn.Module, Batches, float]]:
     for steps, lr in [(3, 0.5), (6, 0.1)]:
         yield nn.Linear(2, 3), [(numbers(2, 2), torch.randint(3, (2,))) for _ in range(steps)], lr
+
+
+def _realistic_loop() -> Case:
+    batches = [(torch.randn(32, 64), torch.randint(10, (32,))) for _ in range(50)]
+    return nn.Linear(64, 10), batches, 0.1
 
 
 def _loop(
@@ -161,6 +166,7 @@ EXERCISES = [
                 partial(_gap, measure=lambda change: change.abs().sum()),
             ),
         ),
+        realistic=lambda: (Leaky(5000, 10), torch.randint(1, 5000, (16, 100)), 156),
     ),
     Exercise(
         "keep_both_ends",
@@ -212,6 +218,7 @@ EXERCISES = [
                 )
             ),
         ),
+        realistic=lambda: (torch.randint(1, 30_000, (3000,)).tolist(), 511),
     ),
     Exercise(
         "stuck_loop",
@@ -230,6 +237,7 @@ EXERCISES = [
             ),
         ),
         planted=partial(_loop, order="backward zero step"),
+        realistic=_realistic_loop,
     ),
     *map(_mystery, ANSWERS),
 ]

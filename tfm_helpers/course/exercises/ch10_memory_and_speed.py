@@ -10,7 +10,16 @@ from torch import Tensor
 
 from ...layers.attention import attention
 from ...layers.masks import subsequent_mask
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import (
+    LARGE_SCORES,
+    SMALL_PROBABILITIES,
+    Case,
+    Exercise,
+    Mistake,
+    growing,
+    numbers,
+    real_tokens,
+)
 
 Shapes = Sequence[tuple[int, ...]]
 
@@ -19,6 +28,12 @@ def _shape_cases() -> Iterator[tuple[Shapes]]:
     yield ([(2, 3)],)
     yield ([(4, 3), (4,)],)
     yield ([(100, 16), (64, 16), (64,), (2, 5, 7)],)
+
+
+def _realistic_shapes() -> Case:
+    """A language model of 12 layers, whose bytes do not fit into a 32-bit integer."""
+    layer = [(2304, 768), (2304,), (768, 768), (768,), (3072, 768), (3072,), (768, 3072), (768,)]
+    return ([(50_257, 768), *layer * 12, (50_257, 768), (50_257,)],)
 
 
 def _bytes_each(size: int) -> Callable[[Shapes], int]:
@@ -30,6 +45,11 @@ def _token_cases() -> Iterator[tuple[Tensor, Tensor, int]]:
         batch, length = len(lengths), max(lengths)
         keep = torch.arange(length) < torch.tensor(lengths)[:, None]
         yield numbers(batch, length, 3), torch.randint(1, 3, (batch, length)) * keep, size
+
+
+def _realistic_tokens() -> Case:
+    keep = real_tokens(24, 3, 10, 17, 1, 24, 8)
+    return growing(*keep.shape, 2000, spread=40), torch.randint(1, 2000, keep.shape) * keep, 2
 
 
 def _accumulated(
@@ -57,6 +77,13 @@ def _weight_cases() -> Iterator[tuple[Tensor]]:
         yield (weight,)
 
 
+def _realistic_weight() -> Case:
+    """No entry lies halfway between two levels, where right answers could round differently."""
+    levels = torch.randint(-126, 127, (128, 256)) + 0.8 * (torch.rand(128, 256) - 0.5)
+    levels[0::2, 0], levels[1::2, 1] = 127, -127
+    return (levels * torch.logspace(-3.5, -1, 128)[:, None],)
+
+
 def _largest(weight: Tensor) -> Tensor:
     return weight.abs().amax(dim=1, keepdim=True)
 
@@ -77,9 +104,14 @@ def _cached_cases() -> Iterator[tuple[Tensor, ...]]:
 def _attend_up_to(diagonal: Callable[[int, int], int]) -> Callable[..., Tensor]:
     def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         mask = torch.ones(len(query), len(key), dtype=torch.bool)
-        return attention(query, key, value, mask.tril(diagonal(len(query), len(key))))[0]
+        return _attend(query, key, value, mask.tril(diagonal(len(query), len(key))))
 
     return attend
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    """A query that sees nothing gets NaN, so a mistake is named however an answer fills it."""
+    return attention(query, key, value, mask)[0].where(mask.any(-1, keepdim=True), torch.nan)
 
 
 def _unscaled(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -93,7 +125,7 @@ def _with_square_mask(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 def _inverted(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     mask = torch.ones(len(query), len(key), dtype=torch.bool).triu(len(key) - len(query) + 1)
-    return attention(query, key, value, mask)[0]
+    return _attend(query, key, value, mask)
 
 
 EXERCISES = [
@@ -138,6 +170,7 @@ EXERCISES = [
                 lambda shapes: 16 * sum(map(sum, shapes)),
             ),
         ),
+        realistic=_realistic_shapes,
     ),
     Exercise(
         "accumulation_bug",
@@ -181,6 +214,8 @@ EXERCISES = [
             ),
         ),
         planted=_accumulated(lambda part, targets, parts: len(part) / len(targets)),
+        realistic=_realistic_tokens,
+        hazard=SMALL_PROBABILITIES,
     ),
     Exercise(
         "quantise_rows",
@@ -237,6 +272,8 @@ EXERCISES = [
             ),
         ),
         outputs=("integers", "scale"),
+        realistic=_realistic_weight,
+        constants=("weight",),
     ),
     Exercise(
         "cached_attention",
@@ -283,5 +320,7 @@ EXERCISES = [
                 ),
             ),
         ),
+        realistic=lambda: (growing(4, 64, spread=80), torch.randn(300, 64), torch.randn(300, 64)),
+        hazard=LARGE_SCORES,
     ),
 ]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...data.rows import Rows
-from ..exercise import Exercise, Mistake
+from ..exercise import Case, Exercise, Mistake, growing
 
 Labels = list[str]
 
@@ -35,6 +35,17 @@ def _copies_cases() -> Iterator[tuple[Rows]]:
     for size in (6, 12):
         texts = ["".join(random.choices("aAb ", k=2)) + "!" for _ in range(size)]
         yield ([(text, random.choice("+-")) for text in texts],)
+
+
+def _uneven_labels(count: int) -> Labels:
+    """Twenty classes, from common ones to some with a row or two."""
+    return random.choices([f"class {n}" for n in range(20)], [0.7**n for n in range(20)], k=count)
+
+
+def _realistic_copies() -> Case:
+    forms = ["Room {} was clean", "room {}  was clean ", "{}号房间很干净", "{} 号房间很干净"]
+    texts = [random.choice(forms).format(random.randrange(400)) for _ in range(1000)]
+    return (list(zip(texts, _uneven_labels(1000), strict=True)),)
 
 
 def _counts(truth: Labels, predicted: Labels, label: str) -> tuple[int, int, int]:
@@ -66,6 +77,12 @@ def _label_cases() -> Iterator[tuple[Labels, Labels, str]]:
         yield [*random.choices("abc", k=size), "c"], [*random.choices("abc", k=size), "c"], "c"
 
 
+def _realistic_labels() -> Case:
+    truth, guesses = _uneven_labels(5000), _uneven_labels(5000)
+    pairs = zip(truth, guesses, strict=True)
+    return truth, [true if random.random() < 0.8 else guess for true, guess in pairs], "class 1"
+
+
 def _sure_enough(probabilities: Tensor, targets: Tensor, threshold: float) -> tuple[float, float]:
     confidence, guess = probabilities.max(dim=-1)
     return _answered(confidence >= threshold, guess == targets)
@@ -80,6 +97,11 @@ def _threshold_cases() -> Iterator[tuple[Tensor, Tensor, float]]:
     yield torch.tensor([[0.75, 0.25], [0.5, 0.5], [1.0, 0.0]]), torch.tensor([1, 1, 0]), 0.75
     for texts, classes in [(12, 3), (40, 5)]:
         yield (3 * torch.randn(texts, classes)).softmax(-1), torch.randint(classes, (texts,)), 0.6
+
+
+def _realistic_threshold() -> Case:
+    probabilities = growing(5000, 10, spread=20).softmax(-1)
+    return probabilities, probabilities.multinomial(1)[:, 0], 0.9
 
 
 def _hold_out_with(cut: Callable[[Rows], tuple[Rows, Rows]]) -> Callable[..., tuple[Rows, Rows]]:
@@ -138,6 +160,7 @@ EXERCISES = [
                 lambda rows: [(_key(text), label) for text, label in _drop_copies(rows)],
             ),
         ),
+        realistic=_realistic_copies,
     ),
     Exercise(
         "precision_recall",
@@ -161,6 +184,7 @@ EXERCISES = [
             ),
         ),
         outputs=("precision", "recall"),
+        realistic=_realistic_labels,
     ),
     Exercise(
         "sure_enough",
@@ -199,6 +223,7 @@ EXERCISES = [
             ),
         ),
         outputs=("coverage", "accuracy"),
+        realistic=_realistic_threshold,
     ),
     Exercise(
         "hold_out_bug",
@@ -223,5 +248,6 @@ EXERCISES = [
         ),
         outputs=("train", "valid"),
         planted=_hold_out_with(lambda group: _cut_at(group, -(len(group) // 4))),
+        realistic=lambda: ([(f"text {n}", label) for n, label in enumerate(_uneven_labels(3000))],),
     ),
 ]

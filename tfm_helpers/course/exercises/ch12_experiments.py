@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake
+from ..exercise import Case, Exercise, Mistake
 
 Scores = dict[str, list[float]]
 
@@ -31,6 +31,12 @@ def _answer_cases() -> Iterator[tuple[Tensor, Tensor]]:
     yield torch.tensor([True, False]), torch.tensor([True, False])
 
 
+def _realistic_answers() -> Case:
+    """10,000 texts, of which only A gets 620 right and only B 580."""
+    marks = [(1, 1)] * 8000 + [(1, 0)] * 620 + [(0, 1)] * 580 + [(0, 0)] * 800
+    return tuple(torch.tensor(random.sample(marks, len(marks))).bool().T.contiguous())
+
+
 def _sign_test(right_a: Tensor, right_b: Tensor) -> float:
     return _tail(int((right_a & ~right_b).sum()), int((right_a != right_b).sum()))
 
@@ -51,6 +57,13 @@ def _sweep_cases() -> Iterator[tuple[Scores, Scores]]:
 
     for names in ("abc", "abcd", "abcde", "abcde", "abcdef", "abcdef"):
         yield draw(names), draw(names)
+
+
+def _realistic_sweep() -> Case:
+    return tuple(
+        {f"setting {n}": [random.gauss(85, 2) for _ in range(10)] for n in range(60)}
+        for _part in ("valid", "test")
+    )
 
 
 def _reporting(
@@ -109,6 +122,9 @@ EXERCISES = [
                 lambda scores: statistics.variance(scores) / math.sqrt(len(scores)),
             ),
         ),
+        realistic=lambda: ([random.gauss(91.3, 0.1) for _ in range(100)],),
+        hazard="Real scores lie close together and far from 0, so their squares agree in most "
+        "digits. Subtract the mean before you square.",
     ),
     Exercise(
         "sign_test",
@@ -156,6 +172,10 @@ EXERCISES = [
                 lambda a, b: _tail(int(a.sum()), len(a)),
             ),
         ),
+        realistic=_realistic_answers,
+        hazard="A test set can give over a thousand tosses, and 2 to that power fits into no "
+        "float and no tensor. Python's own integers have no limit, and one can be divided by "
+        "another.",
     ),
     Exercise(
         "final_score_bug",
@@ -189,5 +209,6 @@ EXERCISES = [
             ),
         ),
         planted=_reporting(choose_on=1),
+        realistic=_realistic_sweep,
     ),
 ]

@@ -8,7 +8,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import Case, Exercise, Mistake, numbers, real_tokens
 
 Words = list[tuple[str, str]]
 Entities = list[list[tuple[int, int, str]]]
@@ -22,8 +22,12 @@ def _word_cases() -> Iterator[tuple[Words]]:
     yield ([("江苏", "LOC"), ("南京", "LOC"), ("的", "O"), ("王", "PER")],)
     yield ([("丹丹", "PER"), ("来", "O")],)
     for size in (0, 4, 7):
-        words = ("甲乙丙丁"[: random.randint(1, 4)] for _ in range(size))
-        yield ([(word, random.choice(["O", *KINDS])) for word in words],)
+        yield (_random_words(size),)
+
+
+def _random_words(count: int) -> Words:
+    words = ("甲乙丙丁"[: random.randint(1, 4)] for _ in range(count))
+    return [(word, random.choice(["O", *KINDS])) for word in words]
 
 
 def _spelling(
@@ -69,6 +73,16 @@ def _entity_cases() -> Iterator[tuple[Entities, Entities]]:
     yield [[]], [[]]
 
 
+def _realistic_entities() -> Case:
+    def draw() -> list[tuple[int, int, str]]:
+        return [
+            (i, i + 3, random.choice(KINDS)) for i in range(0, 300, 30) if random.random() < 0.3
+        ]
+
+    truth = [draw() for _ in range(500)]
+    return truth, [list(entities) if random.random() < 0.7 else draw() for entities in truth]
+
+
 def _f1(
     truth: Entities,
     predicted: Entities,
@@ -87,7 +101,8 @@ def _f1(
 
 
 def _mean_over_texts(truth: Entities, predicted: Entities) -> float:
-    return sum(_f1([a], [b]) for a, b in zip(truth, predicted, strict=True)) / len(truth)
+    texts = zip(truth, predicted, strict=True)
+    return sum(_f1([a], [b], guard=False) for a, b in texts) / len(truth)
 
 
 def _joined_lists(truth: Entities, predicted: Entities) -> float:
@@ -116,6 +131,13 @@ def _scheme_cases() -> Iterator[tuple[list[str]]]:
     for kinds in (KINDS, ("TIME", "CRIME")):
         names = ["O", *(f"{mark}-{kind}" for kind in kinds for mark in "BI")]
         yield (random.sample(names, len(names)),)
+
+
+def _realistic_scheme() -> Case:
+    """Eighteen kinds, of which some begin or end like others."""
+    kinds = [*KINDS, "TIME", "DATE", "MONEY", "PERCENT", "WORK_OF_ART", "ART"]
+    names = ["O", *(f"{m}-{kind}{end}" for kind in kinds for end in ("", "_PART") for m in "BI")]
+    return (random.sample(names, len(names)),)
 
 
 def _allowing(rule: Callable[[str, str], bool]) -> Callable[[list[str]], Tensor]:
@@ -209,6 +231,7 @@ EXERCISES = [
                 _first_by_value,
             ),
         ),
+        realistic=lambda: (_random_words(1000),),
     ),
     Exercise(
         "entity_f1",
@@ -281,6 +304,7 @@ EXERCISES = [
                 ),
             ),
         ),
+        realistic=_realistic_entities,
     ),
     Exercise(
         "path_score",
@@ -318,6 +342,11 @@ EXERCISES = [
                 "You add up each tag's emissions at every position. Take one number from each row.",
                 lambda e, t, path: float(e[:, path].sum() + t[path[:-1], path[1:]].sum()),
             ),
+        ),
+        realistic=lambda: (
+            10 * torch.randn(300, 9) + 5,
+            torch.randn(9, 9),
+            random.choices(range(9), k=300),
         ),
     ),
     Exercise(
@@ -376,6 +405,7 @@ EXERCISES = [
                 ),
             ),
         ),
+        realistic=_realistic_scheme,
     ),
     Exercise(
         "log_partition_bug",
@@ -421,5 +451,8 @@ EXERCISES = [
             ),
         ),
         planted=_summing(lambda real, moved, alpha: moved),
+        realistic=lambda: (10 * torch.randn(3, 120, 7), torch.randn(7, 7), real_tokens(120, 1, 45)),
+        hazard="A long text's paths have scores in the hundreds, and in float32 exp overflows "
+        "above 88. Can you work with logarithms all the way?",
     ),
 ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import Exercise, Mistake, growing, numbers, real_tokens
 
 
 def _scored_cases() -> Iterator[tuple[Tensor, Tensor]]:
@@ -167,6 +167,12 @@ EXERCISES = [
                 lambda chances, keep: float(_row_losses(chances, keep).exp().mean()),
             ),
         ),
+        realistic=lambda: (
+            (-12 * torch.rand(8, 120)).exp(),
+            real_tokens(120, 24, 32, 48, 64, 96, 24, 110),
+        ),
+        hazard="A product of many probabilities underflows to 0: in float32, one poem is enough. "
+        "What turns a product into a sum?",
     ),
     Exercise(
         "min_p",
@@ -223,6 +229,8 @@ EXERCISES = [
                 lambda p, ratio: _rescaled(p * (p > ratio * _largest(p))),
             ),
         ),
+        realistic=lambda: (growing(4, 5000, spread=8).softmax(dim=-1), 0.05),
+        constants=("probabilities",),
     ),
     Exercise(
         "padded_positions",
@@ -267,6 +275,9 @@ EXERCISES = [
                 "You count down the rows of the batch. Count along each row.",
                 lambda ids: ((ids != 0).cumsum(dim=0) - 1).clamp(min=0),
             ),
+        ),
+        realistic=lambda: (
+            torch.randint(1, 30_000, (4, 600)) * real_tokens(600, 1, 45, 310).flip(1),
         ),
     ),
     Exercise(
@@ -320,5 +331,7 @@ EXERCISES = [
             ),
         ),
         planted=_penalising(lambda logit, penalty: logit / penalty),
+        realistic=lambda: (10 * torch.randn(8000), torch.randint(8000, (500,)).tolist(), 1.2),
+        constants=("logits",),
     ),
 ]

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import SMALL_PROBABILITIES, Case, Exercise, Mistake, growing, numbers
 
 Pairs = list[tuple[str, str]]
 
@@ -26,13 +26,22 @@ def _group_cases() -> Iterator[tuple[Pairs, int]]:
         yield pairs, random.randrange(count)
 
 
+def _realistic_group() -> Case:
+    """A chain of twenty pairs, scattered among many that stand alone."""
+    chain = [(f"句子{n // 2}", f"Sentence {(n + 1) // 2}") for n in range(20)]
+    pairs = random.sample(chain + [(f"句子{n}", f"Sentence {n}") for n in range(20, 400)], 400)
+    return pairs, pairs.index(chain[0])
+
+
 def _group(
     pairs: Pairs, start: int, *, sides: Sequence[int] = (0, 1), rounds: int | None = None
 ) -> list[int]:
     group = [start]
     for _ in range(rounds or len(pairs)):
         seen = {pairs[i][side] for i in group for side in sides}
-        group = [i for i, pair in enumerate(pairs) if seen.intersection(pair)]
+        group, before = [i for i, pair in enumerate(pairs) if seen.intersection(pair)], group
+        if group == before:
+            break
     return group
 
 
@@ -93,6 +102,7 @@ LINKED_PAIRS = Exercise(
             lambda pairs, start: set(_group(pairs, start)),
         ),
     ),
+    realistic=_realistic_group,
 )
 
 
@@ -198,6 +208,12 @@ SMOOTHED_LOSS = Exercise(
             lambda logits, labels, e: _smoothed(logits, labels, e).item(),
         ),
     ),
+    realistic=lambda: (
+        growing(12, 5000, spread=40),
+        torch.randint(1, 5000, (12,)) * (torch.arange(12) % 4 > 0),
+        0.1,
+    ),
+    hazard=SMALL_PROBABILITIES,
 )
 
 
@@ -216,6 +232,12 @@ def _match_cases() -> Iterator[tuple[list[str], list[str], int]]:
         ("go home", "go home now", 4),
     ]:
         yield written.split(), reference.split(), n
+
+
+def _realistic_match() -> Case:
+    """Different n-grams of these words can spell the same letters: "a part" and "apart"."""
+    words = ["a", "part", "apart", "to", "in", "into", "the", "of"]
+    return random.choices(words, k=300), random.choices(words, k=320), 3
 
 
 def _matches(
@@ -296,6 +318,7 @@ NGRAM_MATCHES = Exercise(
         ),
     ),
     outputs=("matches", "total"),
+    realistic=_realistic_match,
 )
 
 
@@ -307,6 +330,11 @@ def _step_cases() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         rows = batch * width
         cache = torch.arange(rows * 2).view(rows, 2)
         yield -torch.rand(batch, width), torch.randn(rows, size).log_softmax(-1), cache
+
+
+def _realistic_step() -> Case:
+    scores, cache = -150 - 3 * torch.rand(4, 4), torch.randint(4000, (16, 50))
+    return scores, (3 * torch.randn(16, 4000)).log_softmax(-1), cache
 
 
 def _step(
@@ -359,6 +387,10 @@ BEAM_STEP_BUG = Exercise(
     ),
     outputs=("scores", "tokens", "cache"),
     planted=partial(_step, row=lambda parent, i, width: parent),
+    realistic=_realistic_step,
+    hazard="The probability of a long hypothesis underflows to 0, so that all would tie. "
+    "Can you work with logarithms all the way?",
+    constants=("scores", "log_probs"),
 )
 
 
@@ -439,6 +471,7 @@ BANNED_TOKENS = Exercise(
             lambda written, n: set(_banned(written, n)),
         ),
     ),
+    realistic=lambda: ([*random.choices(range(7990, 8000), k=500), 7991, 7995], 3),
 )
 
 EXERCISES = [LINKED_PAIRS, SMOOTHED_LOSS, NGRAM_MATCHES, BEAM_STEP_BUG, BANNED_TOKENS]

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, numbers
+from ..exercise import SMALL_PROBABILITIES, Case, Exercise, Mistake, growing, numbers
 
 Owners = list[int | None]
 
@@ -21,6 +21,12 @@ def _blank_cases() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         chosen[0, :3], chosen[1, 2:] = True, False  # so that the rows differ in their counts
         ids = torch.randint(1, vocab_size, (batch, length))
         yield numbers(batch, length, vocab_size), ids, chosen
+
+
+def _realistic_blanks() -> Case:
+    chosen = torch.rand(2, 40) < 0.15
+    chosen[:, -1] = True
+    return growing(2, 40, 5000, spread=40), torch.randint(1, 5000, chosen.shape), chosen
 
 
 def _blank_loss(logits: Tensor, ids: Tensor, chosen: Tensor) -> Tensor:
@@ -66,8 +72,12 @@ def _tag_cases() -> Iterator[tuple[Owners, list[str]]]:
     yield [None, 0, 0, 1, 1, 1, None], ["B-LOC", "B-LOC"]
     yield [None, 0, 0, 2, 2, None], ["O", "O", "B-ORG"]  # a space has no piece
     for words in (4, 6):
-        owners = [word for word in range(words) for _ in range(random.randint(1, 3))]
-        yield [None, *owners, None], random.choices(["O", "B-PER", "B-LOC"], k=words)
+        yield _random_pieces(words)
+
+
+def _random_pieces(words: int) -> tuple[Owners, list[str]]:
+    owners = [word for word in range(words) for _ in range(random.randint(1, 3))]
+    return [None, *owners, None], random.choices(["O", "B-PER", "B-LOC"], k=words)
 
 
 def _inside(tag: str) -> str:
@@ -151,6 +161,8 @@ EXERCISES = [
                 lambda logits, ids, chosen: _blank_loss(logits[:, :-1], ids[:, 1:], chosen[:, 1:]),
             ),
         ),
+        realistic=_realistic_blanks,
+        hazard=SMALL_PROBABILITIES,
     ),
     Exercise(
         "borrowed_weights_bug",
@@ -190,6 +202,8 @@ EXERCISES = [
         ),
         outputs=("w_q", "w_k", "w_v"),
         planted=lambda stacked: stacked.chunk(3, dim=1),
+        realistic=lambda: (0.02 * torch.randn(256, 3 * 256),),
+        constants=("stacked",),
     ),
     Exercise(
         "attention_rollout",
@@ -240,6 +254,8 @@ EXERCISES = [
                 lambda weights: _rollout(weights[-1:]),
             ),
         ),
+        realistic=lambda: (growing(6, 8, 32, 32, spread=10).softmax(dim=-1),),
+        constants=("weights",),
     ),
     Exercise(
         "spread_tags",
@@ -304,5 +320,6 @@ EXERCISES = [
                 _spreading(same=lambda word, before, tags: tags[word] == tags[before]),
             ),
         ),
+        realistic=lambda: _random_pieces(300),
     ),
 ]

@@ -14,10 +14,14 @@ import torch
 from torch.testing import assert_close
 
 import tfm_helpers as tfm
-from tfm_helpers.data import pretrained
-from tfm_helpers.data.download import cache_folder
+from tfm_helpers.data import catalogue, package_index, pretrained
+from tfm_helpers.data.download import PublicFile, cache_folder
 
 CONTENT = {name: f"the bytes of {name}".encode() for name in tfm.BERT_FILES}
+FILES = tuple(
+    PublicFile(f"bert-base-chinese/{name}", hashlib.sha256(content).hexdigest())
+    for name, content in CONTENT.items()
+)
 TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"小猫太累了"]
 
 
@@ -29,7 +33,7 @@ class Hub(BaseHTTPRequestHandler):
         name = self.path.removeprefix(f"/{pretrained.BERT_NAME}/resolve/").partition("/")[2]
         content = self.server.files.get(name, b"")
         self.send_response(200 if content else self.server.refusal)
-        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("X-Repo-Commit", pretrained.BERT_REVISION)
         self.send_header("X-HF-Warning", "Please log in.")
         self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
         self.send_header("Content-Length", str(len(content)))
@@ -54,6 +58,7 @@ def hub(offline, monkeypatch, tmp_path):
         return look_up(host, *args, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    monkeypatch.setattr(pretrained, "BERT", FILES)
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files, server.requests, server.refusal = {}, [], 503
         address = f"http://127.0.0.1:{server.server_port}"
@@ -69,9 +74,7 @@ def hub(offline, monkeypatch, tmp_path):
 @pytest.fixture
 def mirror(site, monkeypatch):
     site.pages = {f"/bert-base-chinese/{name}": content for name, content in CONTENT.items()}
-    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in CONTENT.items()}
-    monkeypatch.setattr(pretrained, "BERT_SHA256", hashes)
-    monkeypatch.setattr(pretrained.package_index, "pip_settings", dict)  # saves starting pip
+    monkeypatch.setattr(package_index, "pip_settings", dict)  # saves starting pip
     return site
 
 
@@ -126,6 +129,49 @@ def test_half_a_download_does_not_count(hub):
     with pytest.raises(FileNotFoundError, match="Could not get"):
         tfm.find_bert()
     assert tfm.local_bert() is None
+
+
+def test_the_hub_is_asked_for_the_pinned_revision_only(hub):
+    hub.files = CONTENT
+    tfm.find_bert()
+    asked = [path for path, _ in hub.requests if "/resolve/" in path]
+    assert asked and all(f"/resolve/{pretrained.BERT_REVISION}/" in path for path in asked)
+
+
+@pytest.mark.parametrize("name", tfm.BERT_FILES)
+def test_a_wrong_file_from_the_hub_is_not_used_and_is_replaced_later(hub, name):
+    hub.files = CONTENT | {name: b"something else"}
+    with pytest.raises(FileNotFoundError, match=f"wrong SHA-256 of {name}"):
+        tfm.find_bert()
+    assert tfm.local_bert() is None
+    hub.files = CONTENT
+    assert contents(tfm.find_bert()) == CONTENT
+
+
+def test_damaged_copies_are_passed_over_but_a_named_folder_is_not_checked(hub):
+    cached = fill(cache_folder() / "bert-base-chinese")
+    (cached / "vocab.txt").write_bytes(b"another vocabulary")
+    assert tfm.local_bert() is None and tfm.find_bert(cached) == cached
+    hub.files = CONTENT
+    (tfm.find_bert() / "model.safetensors").write_bytes(b"cut")
+    assert contents(tfm.find_bert()) == CONTENT
+
+
+@pytest.mark.parametrize("commit", [pretrained.BERT_REVISION, "b" * 40])
+def test_a_copy_that_was_downloaded_as_main_is_used(hub, tmp_path, commit):
+    repository = tmp_path / "hub" / "models--google-bert--bert-base-chinese"
+    snapshot = fill(repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_bytes(commit.encode())
+    assert tfm.find_bert() == snapshot and not hub.requests
+
+
+def test_bert_is_copied_from_the_hub_to_a_mirror_folder(hub, monkeypatch, tmp_path):
+    monkeypatch.setitem(catalogue.CATALOGUE, "bert", catalogue.Download(FILES, 0, "16", ""))
+    hub.files = CONTENT
+    catalogue.copy_to(tmp_path / "stick", "bert")
+    assert contents(tmp_path / "stick" / "bert-base-chinese") == CONTENT
+    assert catalogue.state("bert") == "in the hub's cache"
 
 
 def test_a_named_folder_is_never_replaced_by_another(hub, tmp_path):

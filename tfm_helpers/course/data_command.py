@@ -3,13 +3,13 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
 
 from ..data import catalogue
 from ..data.download import cache_folder
+from ..tables import aligned
 
 
-def add_command(commands: Any) -> None:
+def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
         "data",
         help="list the data sets, or gather them for use offline",
@@ -62,6 +62,4 @@ def _listing(names: list[str]) -> str:
     for name in names:
         item = catalogue.CATALOGUE[name]
         rows.append((name, f"{item.megabytes} MB", item.used_in, catalogue.state(name), item.terms))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, "", f"The cache is {cache_folder()}"])
+    return f"{aligned(rows)}\n\nThe cache is {cache_folder()}"

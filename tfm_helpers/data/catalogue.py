@@ -1,13 +1,12 @@
 """Everything that the course downloads: what it is, whether it is here, and copying it."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..atomic import write_atomically
 from .download import PublicFile, cache_folder, fetch, mirror_folder
 from .poems import POEMS
-from .pretrained import BERT_FOLDER, BERT_SHA256, find_bert, local_bert
+from .pretrained import BERT, find_bert, local_bert
 from .public import NEWS, NEWS_LARGE, REVIEWS
 from .sentence_pairs import SENTENCE_PAIRS
 from .tagged_news import TAGGED_NEWS
@@ -22,7 +21,6 @@ class Download:
 
 
 _THUCNEWS = "THUCNews: free for research; commercial use needs an agreement"
-_BERT = tuple(PublicFile(f"{BERT_FOLDER}/{name}", digest) for name, digest in BERT_SHA256.items())
 CATALOGUE = {
     "news": Download((NEWS,), 0.4, "04, 08-12, 16", _THUCNEWS),
     "reviews": Download((REVIEWS,), 2.9, "12", "ChnSentiCorp: none stated"),
@@ -30,7 +28,7 @@ CATALOGUE = {
     "tagged_news": Download((TAGGED_NEWS,), 37.6, "13", "People's Daily corpus: none stated"),
     "poems": Download(POEMS, 12.7, "14", "Tang poems: public domain"),
     "sentence_pairs": Download((SENTENCE_PAIRS,), 1.3, "15", "Tatoeba: CC BY 2.0 FR"),
-    "bert": Download(_BERT, 411.7, "16", "Google's BERT: Apache 2.0"),
+    "bert": Download(BERT, 411.7, "16", "Google's BERT: Apache 2.0"),
 }
 
 
@@ -41,7 +39,7 @@ def state(name: str) -> str:
         places["in the mirror"] = mirror
     files = CATALOGUE[name].files
     for description, place in places.items():
-        if all(_is_whole(place / file.path, file) for file in files):
+        if all(file.is_at(place / file.path) for file in files):
             return description
     if any((place / file.path).exists() for place in places.values() for file in files):
         return "incomplete or damaged"
@@ -59,18 +57,9 @@ def obtain(name: str) -> None:
 
 def copy_to(folder: Path, name: str) -> None:
     """Put it in `folder`, laid out as `TFM_DATA_MIRROR` expects. Whole files there are kept."""
-    for file in CATALOGUE[name].files:
-        if _is_whole(folder / file.path, file):
-            continue
-        content = (find_bert() / file.name).read_bytes() if name == "bert" else fetch(file)
-        if hashlib.sha256(content).hexdigest() != file.sha256:
-            raise ValueError(f"{find_bert() / file.name} is damaged. Delete it and try again.")
-        write_atomically(folder / file.path, content)
-
-
-def _is_whole(path: Path, file: PublicFile) -> bool:
-    try:
-        with path.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest() == file.sha256
-    except OSError:
-        return False
+    wanted = [file for file in CATALOGUE[name].files if not file.is_at(folder / file.path)]
+    bert = find_bert() if wanted and name == "bert" else None
+    for file in wanted:
+        write_atomically(
+            folder / file.path, (bert / file.name).read_bytes() if bert else fetch(file)
+        )

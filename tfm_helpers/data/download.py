@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,8 @@ Source = tuple[str, Callable[[], bytes]]  # how to name it in an error, and how 
 
 class DownloadError(FileNotFoundError):
     """No source gave the file with the right hash."""
+
+    failures: Sequence[str] = ()  # each source that was tried, with what went wrong
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class PublicFile:
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+    def is_at(self, path: Path) -> bool:
+        """Whether `path` holds exactly this file."""
+        try:
+            with path.open("rb") as content:
+                return hashlib.file_digest(content, "sha256").hexdigest() == self.sha256
+        except OSError:
+            return False
 
 
 def on_github(path: str, repository: str, commit: str, there: str, sha256: str) -> PublicFile:
@@ -67,7 +77,7 @@ def fetch(file: PublicFile) -> bytes:
         try:
             content = read()
         except Exception as error:  # Whatever went wrong here, the next source may work.
-            failures.append(f"{description}: {_reason(error)}")
+            failures.append(f"{description}: {reason(error)}")
             continue
         found = hashlib.sha256(content).hexdigest()
         if found != file.sha256:
@@ -76,7 +86,7 @@ def fetch(file: PublicFile) -> bytes:
         if source is not cache:
             _keep(content, cached)
         return content
-    raise DownloadError(_explain(file, failures, cached))
+    raise failed(file.name, failures, _advice(file, cached))
 
 
 def _sources(file: PublicFile, cache: Source) -> Iterator[Source]:
@@ -104,24 +114,29 @@ def _keep(content: bytes, target: Path) -> None:
         write_atomically(target, content)
     except OSError as error:
         warnings.warn(
-            f"Could not write {target} ({_reason(error)}), so it will be fetched again next time. "
+            f"Could not write {target} ({reason(error)}), so it will be fetched again next time. "
             "Set TFM_CACHE to a folder that you can write to.",
             stacklevel=3,
         )
 
 
-def _reason(error: Exception) -> str:
+def reason(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return str(error).partition("\n")[0] or type(error).__name__
 
 
-def _explain(file: PublicFile, failures: list[str], cached: Path) -> str:
+def failed(name: str, failures: list[str], advice: str) -> DownloadError:
+    tried = "".join(f"  - {_hide_credentials(failure)}\n" for failure in failures)
+    error = DownloadError(f"Could not get {name}. Tried:\n{tried}{advice}")
+    error.failures = [_hide_credentials(failure) for failure in failures]
+    return error
+
+
+def _advice(file: PublicFile, cached: Path) -> str:
     origin = f" (the source archive of {file.requirement})" if file.requirement else ""
     packed = ", still packed," if file.requirement else ""
-    tried = "".join(f"  - {_hide_credentials(failure)}\n" for failure in failures)
     return (
-        f"Could not get {file.name}. Tried:\n{tried}"
         "Check your connection and `python -m pip config list`, then try again. "
         f"Or get {file.name}{origin} some other way, and put it{packed} at\n"
         f"  {cached}\nIts SHA-256 must be {file.sha256}."

@@ -1,6 +1,5 @@
 """The explorer in real JupyterLab. One notebook serves all the tests, with a cell for each."""
 
-import json
 import re
 import socket
 import statistics
@@ -65,12 +64,7 @@ TIMER = """async (root, [selector, type, count]) => {
 
 @pytest.fixture(scope="module")
 def lab(browser, server):
-    import nbformat
-
-    cells = [nbformat.v4.new_code_cell(source, id=name) for name, source in CELLS.items()]
-    metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    notebook = nbformat.v4.new_notebook(cells=cells, metadata=metadata)
-    (server.folder / "explorers.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
+    server.write("explorers.ipynb", CELLS)
     with visit(browser) as page:
         lab = Lab(page, server)
         lab.open("explorers.ipynb")
@@ -160,6 +154,53 @@ def test_the_keyboard_reaches_everything_and_leaves_the_notebook_alone(lab):
         press(key)
     expect(view.summary).to_contain_text("“喝” looks")
     assert lab.page.evaluate("jupyterapp.shell.currentWidget.model.cells.length") == len(CELLS)
+
+
+PLACES = ["input", ".ax-show", ".ax-examples button", ".ax-queries button", ".ax-matrix", "select"]
+
+
+def click(view, place):
+    """With a head chosen, so that the steps and their list are there to be clicked."""
+    view.choose("heads", 1)
+    view.find(place).first.click()
+    if place == "select":
+        view.root.page.keyboard.press("Enter")  # which closes the list
+    expect(view.root).not_to_have_attribute("aria-busy", "true")
+
+
+@pytest.mark.parametrize("place", [*PLACES, ".ax-steps td"])
+def test_after_a_click_the_keys_still_save_and_run(lab, place):
+    click(View(lab, "keyboard"), place)
+    with lab.page.expect_response(
+        lambda answer: answer.request.method == "PUT" and "explorers.ipynb" in answer.url
+    ):
+        lab.page.keyboard.press("ControlOrMeta+s")
+    count = lab.cells()["keyboard"]["execution_count"]
+    lab.page.keyboard.press("Shift+Enter")
+    lab.wait_until_active("typing")
+    expect(lab.cell("keyboard").locator(".jp-InputPrompt")).to_have_text(
+        re.compile(rf"\[(?!{count}\])\d+\]")
+    )
+
+
+def test_typing_and_editing_stay_in_the_box(lab):
+    view, keyboard = View(lab, "keyboard"), lab.page.keyboard
+    before, box = lab.cells(), view.root.get_by_role("textbox")
+    click(view, "select")
+    keyboard.type("ddamx")
+    box.click()
+    keyboard.press("ControlOrMeta+a")
+    keyboard.type("dd a m xb00ii1 zM")
+    keyboard.press("ControlOrMeta+z")
+    keyboard.press("ControlOrMeta+Shift+z")
+    expect(box).to_have_value("dd a m xb00ii1 zM")
+    for key in ("Control+Backspace", "Control+Shift+ArrowUp", "ArrowDown", "Shift+ArrowUp"):
+        keyboard.press(key)
+    expect(box).to_be_focused()
+    assert list(lab.cells().items()) == list(before.items())
+    keyboard.press("Escape")  # gives the keys back
+    keyboard.press("j")
+    lab.wait_until_active("typing")
 
 
 def test_bad_sentences_get_a_message(lab):
@@ -269,14 +310,14 @@ def test_a_page_that_leaves_localhost_is_stopped_and_fails(browser):
             listener.accept()
 
 
-def test_it_fits_a_slide_at_the_size_of_chapter_16(browser, server):
+def test_it_fits_a_slide_at_the_size_of_chapter_16_and_the_keys_turn_it(browser, server):
     pytest.importorskip("jupyterlab_slideshow")
     source = """
 import torch
 from tfm_helpers import plots
 
 def read(text):
-    parts = dict(zip(["query", "key", "value"], torch.randn(3, 12, 12, 17, 8)))
+    parts = dict(zip(["query", "key", "value"], torch.randn(3, 12, 12, 17, 16)))
     return {"tokens": ["[CLS]", *text, "[SEP]"], **parts}
 
 text = "小猫没跳上桌子，因为它太累了。"
@@ -284,7 +325,8 @@ plots.explore(read, text, examples=[text[1:], text[2:], text[3:]], head=0)
 """
     notebook = nbformat.v4.new_notebook(metadata=METADATA)
     notebook.cells = [nbformat.v4.new_code_cell(source, id="explorer")]
-    mark(notebook.cells, [Slide(0, 1, Layout())])
+    notebook.cells.append(nbformat.v4.new_markdown_cell("The next slide", id="next"))
+    mark(notebook.cells, [Slide(0, 1, Layout()), Slide(1, 2, Layout())])
     nbformat.write(notebook, server.folder / "slide.ipynb")
     with visit(browser, viewport=SCREEN) as page:
         lab = Lab(page, server)
@@ -292,7 +334,7 @@ plots.explore(read, text, examples=[text[1:], text[2:], text[3:]], head=0)
         lab.run_all()
         explorer = lab.cell("explorer").locator(".tfm-explorer")
         explorer.locator(".ax-steps > .ax-sheet").wait_for()
-        lab.command("notebook:move-cursor-up")
+        lab.cell("explorer")
         lab.command("deck:start")
         expect(lab.cell("explorer").locator(".jp-Cell-inputWrapper")).to_be_hidden()
         for step in ("Softmax", "Weighted sum"):
@@ -300,4 +342,26 @@ plots.explore(read, text, examples=[text[1:], text[2:], text[3:]], head=0)
             box = explorer.bounding_box()
             screenshot(page, f"explorer-slide-{step[0]}")
             assert 400 < box["height"] <= SCREEN["height"] - box["y"] and box["y"] >= 0
+
+        view, press = View(lab, "explorer"), page.keyboard.press
+        for place in PLACES:
+            for key in ("Space", "ArrowRight"):
+                click(view, place)
+                if place == "input":
+                    view.type("小猫")
+                    press(key)
+                    expect(view.find("input")).to_have_value("小猫 " if key == "Space" else "小猫")
+                    press("Escape")
+                press(key)
+                lab.wait_until_active("next")
+                press("ArrowLeft")
+                lab.wait_until_active("explorer")
+        view.find("input").click()
+        for _ in ("Show", "examples", "layer", "heads", "queries"):
+            press("Tab")
+        press("Home")
+        press("ArrowRight")  # reached with Tab, a group keeps its arrows
+        view.expect_chosen("queries", 1)
+        press("Space")
+        lab.wait_until_active("next")
         lab.command("deck:stop")

@@ -96,6 +96,10 @@ def test_imports_point_one_way():
     TopologicalSorter(graph).prepare()  # raises if there is a cycle
 
 
+def test_importing_runs_no_chapters_material(first_import):
+    assert [name for name in first_import["loaded"] if name.startswith("chapter_")] == []
+
+
 @pytest.mark.parametrize("part", ["layers", "models"])
 def test_layers_and_models_need_only_torch(part):
     libraries = {name.partition(".")[0] for name in imports(part)}

@@ -13,13 +13,19 @@ import torch.nn.functional as F
 from torch import nn
 
 import tfm_helpers as tfm
+from tfm_helpers.course.chapters import all_chapters
 from tfm_helpers.course.exercise import Question
 from tfm_helpers.course.exercises import all_exercises, exercises_by_chapter
-from tfm_helpers.language import chinese, current_language, say, speaking
+from tfm_helpers.language import chinese, current_language, say, speaking, translation_files
+from tfm_helpers.material import material_files
 from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
 
 PACKAGE = Path(tfm.__file__).parent
-DIAGRAMS = sorted(file.stem for file in (PACKAGE / "plots" / "diagrams").glob("[!_]*.py"))
+DIAGRAMS = {  # each with its chapter's folder
+    name: file.parent
+    for file in material_files("diagrams.py")
+    for name in re.findall(r"^def draw_(\w+)", file.read_text(encoding="utf-8"), re.MULTILINE)
+}
 FIELD = re.compile(r"\{\w+[^{}]*\}")  # with its format, such as {share:.1%}
 HANZI = re.compile(r"[一-鿿]")
 ENGLISH = re.compile(r"\b[A-Za-z]+ [a-z]+ [a-z]+\b|\b(?:the|is|of|and|not|your)\b")
@@ -29,7 +35,8 @@ CODE = re.compile(r"\([\w\s]*,[\w,\s]*\)|<\w+>|tanh|softmax|Transformer")
 
 @cache
 def source_nodes():
-    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.rglob("*.py"))
+    files = {*PACKAGE.rglob("*.py"), *material_files("*.py")}
+    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in files)
     return [node for tree in trees for node in ast.walk(tree)]
 
 
@@ -52,6 +59,14 @@ def labels(diagram, language="en"):
         ax = plots.diagram(diagram)
     plt.close(ax.figure)
     return [text.get_text() for text in ax.texts]
+
+
+def backgrounds(chapter):
+    return {item.background for item in chapter.homework if item.background}
+
+
+def translations(file):
+    return tomllib.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
 
 
 def untranslated(texts):
@@ -85,7 +100,12 @@ def test_a_diagrams_words_have_a_translation(diagram):
     words = [
         text for text in labels(diagram) if re.search(r"\b[A-Z]?[a-z]{2,}\b", CODE.sub("", text))
     ]
-    assert words and untranslated(words) == []
+    assert words and set(words) <= translations(DIAGRAMS[diagram] / "diagrams.zh.toml").keys()
+
+
+@pytest.mark.parametrize("chapter", all_chapters(), ids=lambda chapter: chapter.number)
+def test_the_homeworks_background_has_a_translation(chapter):
+    assert backgrounds(chapter) == translations(chapter.material / "homework.zh.toml").keys()
 
 
 def test_a_translation_has_the_fields_of_its_english():
@@ -96,14 +116,15 @@ def test_a_translation_has_the_fields_of_its_english():
 def test_no_translation_is_orphaned():
     used = {node.value for node in source_nodes() if isinstance(node, ast.Constant)}
     used.update(*map(exercise_texts, exercises_by_chapter()), *map(labels, DIAGRAMS))
+    used.update(*map(backgrounds, all_chapters()))
     assert sorted(chinese().keys() - used) == []
 
 
 def test_no_text_has_two_translations():
     clashes = [
-        f"{file.name}: {english!r} is {text!r} here, and {chinese()[english]!r} in a later file"
-        for file in (PACKAGE / "zh").glob("*.toml")
-        for english, text in tomllib.loads(file.read_text(encoding="utf-8")).items()
+        f"{file}: {english!r} is {text!r} here, and {chinese()[english]!r} in a later file"
+        for file in translation_files()
+        for english, text in translations(file).items()
         if text != chinese()[english]
     ]
     assert clashes == []

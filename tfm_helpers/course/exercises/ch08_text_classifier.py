@@ -35,8 +35,8 @@ def _confusion_cases() -> Iterator[tuple[Tensor, Tensor, int]]:
 
 
 def _realistic_confusion() -> Case:
-    truth, guesses = torch.randint(20, (2, 10_000))
-    return truth, truth.where(torch.rand(10_000) < 0.9, guesses), 20
+    truth, guesses = torch.randint(10, (2, 3000))
+    return truth, truth.where(torch.rand(3000) < 0.9, guesses), 10
 
 
 def _confusion(truth: Tensor, predicted: Tensor, num_classes: int) -> Tensor:

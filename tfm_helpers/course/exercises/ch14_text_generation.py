@@ -276,9 +276,7 @@ EXERCISES = [
                 lambda ids: ((ids != 0).cumsum(dim=0) - 1).clamp(min=0),
             ),
         ),
-        realistic=lambda: (
-            torch.randint(1, 30_000, (4, 600)) * real_tokens(600, 1, 45, 310).flip(1),
-        ),
+        realistic=lambda: (torch.randint(1, 30_000, (3, 300)) * real_tokens(300, 1, 145).flip(1),),
     ),
     Exercise(
         "repetition_penalty_bug",

@@ -51,7 +51,9 @@ def test_the_next_day(browser, tmp_path, language):
     words, weights = WORDS[language], first_day(browser, tmp_path, language)
     with serve(tmp_path, language) as server, visit(browser) as page:
         lab = Lab(page, server)
-        for name, trusted in [("bare.ipynb", True), ("untrusted.ipynb", False), (CHAPTER, True)]:
+        # The learner carries on in the last: a trusted copy in one language, and not in the other.
+        copies = [(CHAPTER, True), ("untrusted.ipynb", False)][:: 1 if language == "zh" else -1]
+        for name, trusted in [("bare.ipynb", True), *copies]:
             lab.open(name)
             assert lab.cells()["explorer"]["metadata"]["trusted"] == trusted
             output = lab.cell("explorer").locator(".jp-OutputArea-output")

@@ -6,6 +6,7 @@ import math
 import re
 import threading
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from torch.testing import assert_close
 
 import tfm_helpers as tfm
 from tfm_helpers import plots
+from tfm_helpers.course.lab import WIDGET_VIEW, replace_explorers
 from tfm_helpers.language import chinese, speaking
 from tfm_helpers.models.fast_classifier import FastClassifier
 from tfm_helpers.modes import evaluating
@@ -148,6 +150,66 @@ def test_a_query_with_nothing_to_see_has_no_weights():
     got = sent(plots.explore(lambda text: (model(ids), ["<pad>", *text])[1], TEXT))
     assert_close(got["weights"], model(ids, return_weights=True)[1][0][0])
     assert not got["mask"][:, 0].any() and got["mask"][:, 1, 1].all()
+
+
+@pytest.mark.parametrize("shape", [(4,), (4, 4), (1, 1, 4), (1, 4, 4), (1, 2, 4, 4)])
+@pytest.mark.parametrize("by_name", [False, True])
+def test_the_mask_is_the_one_that_the_module_was_given(shape, by_name):
+    module, x = tfm.MultiHeadAttention(8, 2, rope=True), torch.randn(1, 4, 8)
+    for seed in range(8):  # many of these leave a query nothing to see
+        mask = torch.rand(shape, generator=torch.Generator().manual_seed(seed)) < 0.3
+
+        def read(text, mask=mask):
+            module(x, x, x, mask=mask) if by_name else module(x, x, x, mask)
+            module(x, x, x, ~mask, return_weights=True)  # not recorded, and it changes nothing
+            return list(text)
+
+        got = sent(plots.explore(read, "abcd"))
+        assert_close(got["weights"], module(x, x, x, mask, return_weights=True)[1][0])
+        assert torch.equal(got["mask"], mask.expand(1, 2, 4, 4)[0])
+    assert not module._forward_hooks
+
+
+def test_a_cached_step_sees_the_earlier_keys():
+    model = tfm.LanguageModel(len(VOCAB), **SIZES, positions="rope").eval()
+    cache = tfm.KeyValueCache()
+    model(IDS[:, :4], cache=cache)
+
+    def read(text):
+        model(IDS[:, 4:], cache=cache)
+        return {"tokens": text[4:], "key_tokens": text}
+
+    whole = model(IDS, return_weights=True)[1]
+    assert_shows(plots.explore(read, TEXT), [layer[:, :, 4:] for layer in whole])
+
+
+def saved_table(widget):
+    """The rows of the table that a saved notebook keeps, and its caption."""
+    data, _ = widget._repr_mimebundle_()
+    assert set(data) == {"text/plain", WIDGET_VIEW}  # nbval would compare any other kind
+    cell = {"outputs": [{"data": data}]}
+    replace_explorers({"type": "notebook", "content": {"cells": [cell]}})
+    assert set(data) == {"text/plain", "text/html"}
+    root = ElementTree.fromstring(data["text/html"])
+    return [[cell.text for cell in row] for row in root.iter("tr")], root[-1].text
+
+
+def test_the_saved_table_has_the_weights_and_its_tokens_stay_text():
+    weights, tokens = torch.rand(3, 2, 2, 2), ["<img src=x>", "&amp;"]
+    for head, expected in [(1, weights[2, 1]), (None, weights[2].mean(dim=0))]:
+        widget = plots.explore({"weights": weights, "note": "<b>"}, tokens, layer=-1, head=head)
+        (top, *rows), caption = saved_table(widget)
+        assert top[1:] == [row[0] for row in rows] == tokens
+        assert [row[1:] for row in rows] == [[f"{x:.2f}" for x in row] for row in expected]
+        assert caption.endswith(f"Layer 2 · {'head 1' if head else 'all heads'} · <b>")
+
+
+@pytest.mark.parametrize("query", [0, 50, 99])
+def test_a_long_sentence_is_saved_around_its_query(query):
+    (top, *rows), caption = saved_table(plots.explore(torch.eye(100).flip(0), query=query))
+    (row,) = (row for row in rows if row[0] == str(query))
+    assert top[row.index("1.00")] == str(99 - query)
+    assert len(rows) == 20 and "20 of 100 queries" in caption
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (2, 3, 5), (4, 2, 3, 5), (4, 1, 2, 3, 5)])

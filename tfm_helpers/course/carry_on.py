@@ -34,7 +34,7 @@ class Guide:
         self.stopped: dict[str, int | None] = {}  # with the number that stands beside the cell
 
     def after_cell(self, result: ExecutionResult | None) -> None:
-        if result is None or not (cell_id := result.info.cell_id):
+        if result is None or not (cell_id := getattr(result.info, "cell_id", None)):
             return  # a console, or a run that was aborted
         error = result.error_in_exec
         self.stopped.pop(cell_id, None)
@@ -48,8 +48,10 @@ class Guide:
     def advise(self, cell_id: str, name: str | None) -> None:
         cells = saved_cells()
         ids = list(cells)
-        # A cell that is not saved yet could stand anywhere. Only the first is surely above it.
-        above = ids[: ids.index(cell_id)] if cell_id in cells else ids[:1]
+        if cell_id in cells:
+            above = ids[: ids.index(cell_id)]
+        else:  # Not saved yet, it could stand anywhere. That is no matter while nothing has run.
+            above = [] if self.finished.intersection(ids) else ids
         stopped = [self.stopped[other] for other in above if other in self.stopped]
         missed = (cells[other] for other in above if other not in self.finished)
         if not stopped and not (name and any(name in self.names_set_by(code) for code in missed)):
@@ -95,6 +97,6 @@ def saved_cells() -> dict[str, str]:
     """The code of this kernel's notebook as it was last saved, by cell id."""
     try:
         cells = nbformat.read(os.environ.get("JPY_SESSION_NAME", ""), as_version=4).cells
-    except (OSError, ValueError):  # it has been renamed, say
+    except Exception:  # It has been renamed, say. A note is not worth a second error.
         return {}
     return {cell.get("id"): cell.source for cell in cells if cell.cell_type == "code"}

@@ -45,8 +45,9 @@ def test_there_are_seven_mysteries(number):
         mystery(number)
 
 
-def test_the_halves_of_the_table_make_the_whole():
+def test_the_halves_fit_a_slide_each_and_begin_the_whole():
     first, second = (troubleshooting_table(half).splitlines() for half in (1, 2))
-    assert first + second[2:] == troubleshooting_table().splitlines() and first[:2] == second[:2]
+    assert first + second[2:] == troubleshooting_table().splitlines()[:26]
+    assert first[:2] == second[:2] and len(first) == len(second)
     with pytest.raises(ValueError, match="half must be"):
         troubleshooting_table(3)

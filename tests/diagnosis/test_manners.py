@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from wcwidth import width
 
+import tfm_helpers as tfm
+from tfm_helpers.language import chinese
 from tfm_helpers.training.diagnosis import diagnose
-from tfm_helpers.training.diagnosis.advice import ADVICE
+from tfm_helpers.training.diagnosis.faults import FAULTS
 
 
 def snapshot(model):
@@ -56,7 +59,7 @@ def test_an_interruption_changes_nothing_either(zoo):
     model, batch, stop = zoo.Then(zoo.Convolutional(), interrupt), zoo.batch(), 0
     before = snapshot(model)
     diagnose(model, *batch)
-    for stop in (2, len(calls) - 20):  # noqa: B007
+    for stop in range(1, len(calls), len(calls) // 8):  # noqa: B007
         calls.clear()
         with pytest.raises(KeyboardInterrupt):
             diagnose(model, *batch)
@@ -75,7 +78,7 @@ def test_a_model_that_cannot_be_copied_and_keeps_notes(zoo):
 
     model.forward = noting
     report = diagnose(model, ids, targets)
-    assert report.codes == [] and len(report.passed) == 8
+    assert report.codes == [] and len(report.passed) == 9
     assert model.seen == [] and model.last is last
 
 
@@ -107,10 +110,11 @@ def test_a_check_that_cannot_run_says_why(zoo):
     report = diagnose(model, ids, causal=True)
     assert report.codes == []
     assert "ZeroDivisionError" in report.skipped["dead_parameters"]
+    assert "ZeroDivisionError" in report.skipped["non_finite"]
     assert "needs targets" in report.skipped["cannot_overfit"]
     assert "no earlier outputs" in report.skipped["future_leak"]
     for text in (str(report), report._repr_html_()):
-        assert "6 of 9 checks ran" in text and "needs targets" in text
+        assert "5 of 10 checks ran" in text and "needs targets" in text
 
 
 def test_on_a_gpu_it_stays_within_the_given_length_and_ids(zoo, monkeypatch):
@@ -148,6 +152,33 @@ def test_a_finding_reads_well_in_a_terminal_and_in_a_notebook(zoo):
         assert finding.evidence in text and "Likely cause" in text and "chapter 06" in text
 
 
-def test_the_manual_lists_every_code():
+def test_a_chinese_report_is_wrapped_by_columns_and_loses_nothing(zoo):
+    tfm.set_language("zh")
+    report = diagnose(zoo.ByHand("no_mask"), zoo.batch()[0])
+    lines = str(report).splitlines()
+    assert 90 < max(map(width, lines)) <= 100
+    assert not any(line.strip().startswith(tuple("，。）”")) for line in lines)
+    assert "".join(report.findings[0].cure.split()) in "".join(str(report).split())
+
+
+def test_each_check_shows_its_progress(zoo, monkeypatch, capsys):
+    monkeypatch.setenv("TFM_PROGRESS", "1")
+    diagnose(zoo.ByHand(), zoo.batch()[0])
+    shown = capsys.readouterr().out
+    assert "1/10 non_finite" in shown and "10/10 order_blind" in shown
+
+
+def test_every_code_is_in_the_table_of_faults_and_in_the_manual():
+    ids = torch.ones(1, 2, dtype=torch.long)
+    reports = [
+        diagnose(tfm.EncoderDecoder(3, 3, 4, 1, 1, 4), ids, source=ids),
+        tfm.diagnose_data([("a", "b")]),
+        tfm.diagnose_history([1.0]),
+    ]
+    codes = {code for r in reports for code in [*r.codes, *r.passed, *r.skipped]}
     manual = (Path(__file__).parents[2] / "docs" / "diagnosis.md").read_text(encoding="utf-8")
-    assert set(ADVICE) <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))
+    assert codes <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) & set(FAULTS)
+
+
+def test_every_hint_has_a_translation():
+    assert {fault.hint for fault in FAULTS.values()} - chinese().keys() == {""}

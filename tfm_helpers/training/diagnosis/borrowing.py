@@ -1,4 +1,4 @@
-"""Experimenting on someone's model, and handing it back as it was.
+"""Reaching into someone's model to experiment on it, and handing it back as it was.
 
 A deep copy will not do. Many models cannot be copied, and the copy of a model that holds a lambda
 still calls the original's layers. So the model stays, and its tensors get copies of their values.
@@ -8,12 +8,13 @@ import copy
 import random
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ..devices import device_of
 
@@ -36,6 +37,33 @@ def borrowed(model: nn.Module) -> Iterator[nn.Module]:
             undo.callback(_put_back, tensor, tensor.data, tensor.grad)
             tensor.grad, tensor.data = None, tensor.data.clone()
         yield model
+
+
+class Intercepted(TorchFunctionMode):
+    """Inside `with`, each call of a torch function becomes handler(func, *args, **kwargs)."""
+
+    def __init__(self, handler: Callable[..., object]):
+        super().__init__()
+        self.handler = handler
+
+    def __torch_function__(
+        self, func: object, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
+        return self.handler(func, *args, **(kwargs or {}))
+
+
+def without_dropout(func: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    """Switches off the dropout that eval() missed, so that outputs can be compared."""
+    if func is torch.dropout:
+        return args[0]
+    if func is F.scaled_dot_product_attention:
+        if len(args) > 4:
+            args = (*args[:4], 0.0, *args[5:])
+        else:
+            kwargs["dropout_p"] = 0.0
+    elif "training" in kwargs and func is not F.batch_norm:
+        kwargs["training"] = False
+    return func(*args, **kwargs)
 
 
 def tensors_of(model: nn.Module) -> list[Tensor]:
@@ -85,14 +113,14 @@ def _plain_settings(undo: ExitStack, device: torch.device) -> None:
         undo.callback(numpy_random.set_state, numpy_random.get_state())
 
 
-def _refill(container: Any, contents: Any) -> None:
+def _refill(container: dict | list, contents: dict | list) -> None:
     if _identities(container) == _identities(contents):
         return  # most are untouched, and some refuse to be written to
     container.clear()
     (container.update if isinstance(container, dict) else container.extend)(contents)
 
 
-def _identities(container: Any) -> list[int]:
+def _identities(container: dict | list) -> list[int]:
     items = [*container, *container.values()] if isinstance(container, dict) else container
     return [id(item) for item in items]
 

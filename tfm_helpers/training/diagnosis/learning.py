@@ -6,24 +6,17 @@ from contextlib import suppress
 from itertools import chain, zip_longest
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...language import say
-from ...progress_bars import progress
+from .calling import Batch
+from .loss import IGNORE, cross_entropy, need_targets
 from .report import CannotRun, Outcome, listed, sentences
-from .subject import Subject
+from .subject import Subject, rows_of
 
-IGNORE = -100  # the target that cross-entropy skips
 MAX_ROWS, MAX_TARGETS = 16, 64  # how much of the batch has to be learned
 GOAL = 0.2  # times the loss of the best guess that ignores the input
 MAX_STEPS, PATIENCE = 300, 50
-
-
-def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """Over the targets that count. A single logit is taken as that of class 1 against class 0."""
-    logits, targets = logits[targets != IGNORE].float(), targets[targets != IGNORE]
-    return F.cross_entropy(F.pad(logits, (1, 0)) if logits.size(-1) == 1 else logits, targets)
 
 
 def dead_parameters(subject: Subject) -> Outcome:
@@ -34,18 +27,19 @@ def dead_parameters(subject: Subject) -> Outcome:
     """
     if not subject.trainable:
         raise CannotRun(say("No parameter is trainable."))
-    batches = [subject.ids]
+    batches = [subject.batch]
     with suppress(CannotRun):
-        batches += [subject.probe, subject.padded(subject.probe, subject.probe.size(1) // 2 + 1)]
+        batches += [subject.probe, subject.padded_probe]
     connected, alive, woken = set[str](), set[str](), dict[nn.Parameter, Tensor]()
     idle = seed = 0
     while idle < 3 * len(batches) and len(alive) < len(subject.trainable):
-        ids, seed, idle = batches[seed % len(batches)], seed + 1, idle + 1
+        batch, seed, idle = batches[seed % len(batches)], seed + 1, idle + 1
         try:
-            logits = subject.run(ids, train=True, seed=seed)
+            heads = subject.heads(batch, train=True, seed=seed)
         except CannotRun:
-            logits = subject.run(ids := subject.ids, seed=seed)
-        for name, grad in subject.gradients(subject.any_loss(logits, ids)).items():
+            heads = subject.heads(batch := subject.batch, seed=seed)
+        loss = torch.stack([subject.any_loss(head, batch) for head in heads]).sum()
+        for name, grad in subject.gradients(loss).items():
             connected.add(name)
             if name not in alive and (grad != 0).any():
                 alive.add(name)
@@ -58,7 +52,9 @@ def dead_parameters(subject: Subject) -> Outcome:
 
     unreached = [name for name in subject.trainable if name not in connected]
     # NaN proves nothing about zeros, and nor does a single token, which attends only to itself.
-    telling = "non_finite" not in subject.found and max(ids.size(1) for ids in batches) > 1
+    telling = "non_finite" not in subject.found and any(
+        min(ids.size(1) for ids in batch.values()) > 1 for batch in batches
+    )
     silent = [name for name in subject.trainable if name in connected - alive and telling]
     # A softmax or a norm cancels a bias, such as the keys', while the weights beside it learn.
     working = {name.rpartition(".")[0] for name in alive}
@@ -104,11 +100,10 @@ def _unregistered(subject: Subject) -> int:
 
 
 def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:
-    if targets is None:
-        raise CannotRun(say("It needs targets."))
+    targets = need_targets(subject, targets)
     if "non_finite" in subject.found:
         raise CannotRun(say("Training would meet NaN or infinity. Mend non_finite first."))
-    ids, targets = _small_batch(subject, _without_conflicts(subject, targets))
+    batch, targets = _small_batch(subject, _without_conflicts(subject, targets))
     counts = Counter(targets[targets != IGNORE].tolist())
     if len(counts) < 2:
         raise CannotRun(say("It needs two different inputs with different targets."))
@@ -119,7 +114,8 @@ def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:
     if any(not p.requires_grad for p in subject.model.parameters()):
         rates.append(0.1)  # a head on a frozen body has to grow large weights
     for lr in rates:
-        runs.append(losses := _train(subject, ids, targets, lr, GOAL * guess))
+        with subject.changed(torch.clone):
+            runs.append(losses := _train(subject, batch, targets, lr, GOAL * guess))
         if losses[-1] <= GOAL * guess:
             return False, say(
                 "On {total} targets the loss was {loss:.2g} after {steps} steps.",
@@ -144,6 +140,8 @@ def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:
                 **result,
             )
         )
+    if earlier := subject.found & {"bad_initialisation", "source_ignored"}:
+        raise CannotRun(say("The loss stayed high. Mend {code} first.", code=min(earlier)))
     return True, say(
         "With the best of {count} learning rates, the loss got no lower than {loss:.2f} "
         "on {total} targets; ignoring the input gives {guess:.2f}.",
@@ -152,15 +150,15 @@ def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:
     )
 
 
-def _train(subject: Subject, ids: Tensor, targets: Tensor, lr: float, goal: float) -> list[float]:
+def _train(subject: Subject, batch: Batch, targets: Tensor, lr: float, goal: float) -> list[float]:
     """Adam with no dropout, until the loss reaches the goal or stops falling."""
     subject.reset()
     # fp32 copies take the steps, because Adam's averages underflow in 16 bits.
     weights = {name: p.data.to(torch.float32, copy=True) for name, p in subject.trainable.items()}
     optimiser = torch.optim.Adam([{"params": list(weights.values())}])
     losses: list[float] = []
-    for step in progress(range(MAX_STEPS), say("overfitting one batch")):
-        logits = subject.run(ids, seed=step)
+    for step in range(MAX_STEPS):
+        logits = subject.run(batch, seed=step)
         if "output_is_probabilities" in subject.found:  # reported already, so look past it
             logits = logits.float().clamp(min=1e-30).log()
         loss = cross_entropy(logits, targets)
@@ -184,14 +182,15 @@ def _without_conflicts(subject: Subject, targets: Tensor) -> Tensor:
     For an output at each place, the input is the row up to there, as a causal model sees it.
     """
     places = defaultdict(list)
-    for row, tokens in enumerate(subject.ids.tolist()):
-        seen = 0  # a hash of the real tokens so far
-        for place, token in enumerate(tokens):
-            if token != subject.pad_id:
-                seen = hash((seen, token))
-                if targets.dim() == 2:
-                    places[seen].append(row * len(tokens) + place)
-        if targets.dim() == 1 and any(token != subject.pad_id for token in tokens):
+    real = {side: subject.real(subject.batch, side) for side in subject.batch}
+    for row, tokens in enumerate(subject.batch["ids"].tolist()):
+        source = subject.batch["source"][row][real["source"][row]].tolist() if len(real) > 1 else []
+        seen = hash(tuple(source))  # of the real tokens so far
+        for place in (counted := real["ids"][row].nonzero().flatten().tolist()):
+            seen = hash((seen, tokens[place]))
+            if targets.dim() == 2:
+                places[seen].append(row * len(tokens) + place)
+        if targets.dim() == 1 and counted:
             places[seen].append(row)
     given, kept = targets.flatten().tolist(), [IGNORE] * targets.numel()
     for group in places.values():
@@ -201,7 +200,7 @@ def _without_conflicts(subject: Subject, targets: Tensor) -> Tensor:
     return torch.tensor(kept).to(targets).view(targets.shape)
 
 
-def _small_batch(subject: Subject, targets: Tensor) -> tuple[Tensor, Tensor]:
+def _small_batch(subject: Subject, targets: Tensor) -> tuple[Batch, Tensor]:
     """A few rows, taken from each class in turn, without the columns that are all padding."""
     by_class = defaultdict(list)
     for row, row_targets in enumerate(targets.view(len(targets), -1).tolist()):
@@ -212,13 +211,14 @@ def _small_batch(subject: Subject, targets: Tensor) -> tuple[Tensor, Tensor]:
     chosen = torch.full_like(targets, IGNORE)
     chosen[rows] = targets[rows]
     if not rows:
-        return subject.ids, chosen
+        return subject.batch, chosen
     if targets.dim() == 2:  # spread evenly over the rows
         places = (chosen != IGNORE).nonzero()
         surplus = torch.randperm(len(places), generator=subject.generator, device="cpu")
         chosen[places[surplus[MAX_TARGETS:]].unbind(dim=1)] = IGNORE
-    used = int(subject.real(subject.ids[rows]).any(dim=0).nonzero().max()) + 1
-    for length in (used, subject.ids.size(1)):
-        if subject.accepts(ids := subject.ids[rows, :length]):
-            return ids, chosen[rows] if targets.dim() == 1 else chosen[rows, :length]
-    return subject.ids, chosen
+    batch = rows_of(subject.batch, rows)
+    used = int(subject.real(batch).any(dim=0).nonzero().max()) + 1
+    for length in (used, batch["ids"].size(1)):
+        if subject.accepts(cut := batch | {"ids": batch["ids"][:, :length]}):
+            return cut, chosen[rows] if targets.dim() == 1 else chosen[rows, :length]
+    return subject.batch, chosen

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from ...language import say, speaking
-from . import leaks, learning, outputs
+from ...progress_bars import progress_bar
+from . import leaks, learning, loss
 from .borrowing import borrowed
+from .calling import Batch, caller_for
 from .non_finite import non_finite
 from .report import CannotRun, Outcome, Report, run_checks
 from .subject import Subject
+
+Checks = dict[str, Callable[[], Outcome]]
 
 
 def diagnose(
@@ -19,65 +24,80 @@ def diagnose(
     ids: Tensor,
     targets: Tensor | None = None,
     *,
-    pad_id: int | None = 0,
-    causal: bool = False,
+    source: Tensor | None = None,
+    pad_id: int | Literal["auto"] | None = "auto",
+    causal: bool | None = None,
 ) -> Report:
-    """Look for nine faults in a model that returns (batch, classes) or (batch, length, classes).
+    """Look for faults in a model that returns (batch, classes) or (batch, length, classes).
 
-    ids      One batch of real input, (batch, length).
-    targets  Class numbers, already aligned with the logits; -100 is ignored. With them, it also
-             tries to overfit the batch.
-    pad_id   The id of padding, or None if there is no such id.
-    causal   True if no output may depend on later tokens.
+    ids      One batch of real input, (batch, length). With `source`, the decoder's input.
+    targets  Class numbers, already aligned with the logits; -100 is ignored.
+    source   The encoder's input, for an encoder-decoder, which is called as model(source, ids).
+    pad_id   The id of padding, or None if there is none. By default 0, or the model's own if it
+             comes from transformers.
+    causal   True if no output may depend on later ids. By default True with `source`, and for the
+             decoders of transformers and nanoGPT.
 
     The model's weights, gradients and mode, and the random state, are left as they were.
     """
-    _check_arguments(model, ids, pad_id)
+    batch = {"ids": ids} if source is None else {"ids": ids, "source": source}
+    _check_arguments(model, batch, pad_id)
+    given = None if pad_id is None or pad_id == "auto" else int(pad_id)
     with borrowed(model) as model:
+        caller = caller_for(model, source is not None)
         try:
             with speaking("en"):  # a failure here becomes an exception, and those are English
-                subject = Subject(model, ids, None if pad_id is None else int(pad_id))
+                subject = Subject(caller, batch, caller.pad_id if pad_id == "auto" else given)
         except CannotRun as reason:
             raise ValueError(
-                f"{reason}\nmodel(ids) must return logits. If it needs more arguments, or returns "
-                "something else, wrap it in a small nn.Module."
+                f"{reason}\nmodel(ids) must return logits, or model(source, ids) if you pass "
+                "source= for an encoder-decoder. Wrap any other model in a small nn.Module."
             ) from reason.__cause__
+        if pad_id == "auto":
+            subject.pad_id = caller.pad_id  # the first run can tell more about the model
+        causal = caller.causal if causal is None else causal
         if targets is not None:
-            targets = _checked_targets(subject, targets)
-
-        def finite_then_widen() -> Outcome:
-            outcome = non_finite(subject, targets)
-            subject.widen()
-            return outcome
-
-        def overfit_then_undo() -> Outcome:
-            with subject.changed(torch.clone):
-                return learning.cannot_overfit(subject, targets)
-
-        # The order matters: each check allows for what those before it have found.
-        checks: dict[str, Callable[[], Outcome]] = {
-            "non_finite": finite_then_widen,
-            "dead_parameters": partial(learning.dead_parameters, subject),
-            "eval_randomness": partial(outputs.eval_randomness, subject),
-            "output_is_probabilities": partial(outputs.output_is_probabilities, subject),
-            "batch_leak": partial(leaks.batch_leak, subject),
-            "future_leak": partial(leaks.future_leak, subject, causal),
-            "padding_leak": partial(leaks.padding_leak, subject),
-            "cannot_overfit": overfit_then_undo,
-            "order_blind": partial(leaks.order_blind, subject),
-        }
-        noted = {code: partial(_noting, subject, code, check) for code, check in checks.items()}
-        return run_checks(say("Model"), noted)
+            targets = None if caller.headless else _checked_targets(subject, targets, causal)
+        checks = _checks(subject, targets, causal)
+        return run_checks(
+            say("Model"), {code: partial(_run, subject, checks, code) for code in checks}
+        )
 
 
-def _noting(subject: Subject, code: str, check: Callable[[], Outcome]) -> Outcome:
-    found, evidence = check()
+def _checks(subject: Subject, targets: Tensor | None, causal: bool) -> Checks:
+    """The order matters: each check allows for what those before it have found."""
+    checks: Checks = {
+        "non_finite": partial(non_finite, subject, targets),
+        "unshifted_targets": partial(loss.unshifted_targets, subject, targets),
+        "bad_initialisation": partial(loss.bad_initialisation, subject, targets, causal),
+        "dead_parameters": partial(learning.dead_parameters, subject),
+        "eval_randomness": partial(leaks.eval_randomness, subject),
+        "output_is_probabilities": partial(loss.output_is_probabilities, subject),
+        "batch_leak": partial(leaks.batch_leak, subject),
+        "future_leak": partial(leaks.future_leak, subject, causal),
+        "padding_leak": partial(leaks.padding_leak, subject),
+        "source_ignored": partial(leaks.source_ignored, subject),
+        "cannot_overfit": partial(learning.cannot_overfit, subject, targets),
+        "order_blind": partial(leaks.order_blind, subject),
+    }
+    if not causal or len(subject.shape) == 2:
+        del checks["unshifted_targets"]
+    if "source" not in subject.batch and not subject.hides_source:
+        del checks["source_ignored"]
+    return checks
+
+
+def _run(subject: Subject, checks: Checks, code: str) -> Outcome:
+    """One check, under a bar that counts its forward passes."""
+    with progress_bar(None, f"{list(checks).index(code) + 1}/{len(checks)} {code}") as bar:
+        subject.after_run = bar.update
+        found, evidence = checks[code]()
     if found:
         subject.found.add(code)
     return found, evidence
 
 
-def _check_arguments(model: nn.Module, ids: Tensor, pad_id: int | None) -> None:
+def _check_arguments(model: nn.Module, batch: Batch, pad_id: object) -> None:
     if not isinstance(model, nn.Module):
         raise ValueError(
             f"model must be an nn.Module that maps ids to logits; got a {type(model).__name__}. "
@@ -85,16 +105,19 @@ def _check_arguments(model: nn.Module, ids: Tensor, pad_id: int | None) -> None:
         )
     if any(parameter.is_meta for parameter in model.parameters()):
         raise ValueError("The model is on the meta device, so it has no weights to examine.")
-    if not _is_integer(ids) or ids.dim() != 2 or not ids.numel():
-        raise ValueError(
-            f"ids must be a tensor of integers, (batch, length), and not empty; got {_kind(ids)}. "
-            "For a single sequence, use ids[None]."
-        )
-    if pad_id is not None and not hasattr(pad_id, "__index__"):
+    for name, ids in batch.items():
+        if not _is_integer(ids) or ids.dim() != 2 or not ids.numel():
+            raise ValueError(
+                f"{name} must be a tensor of integers, (batch, length), and not empty; got "
+                f"{_kind(ids)}. For a single sequence, use {name}[None]."
+            )
+        if len(ids) != len(batch["ids"]):
+            raise ValueError(f"source has {len(ids)} rows, but ids has {len(batch['ids'])}.")
+    if not hasattr(pad_id, "__index__") and pad_id not in (None, "auto"):
         raise ValueError(f"pad_id must be the id of padding, or None; got {pad_id!r}.")
 
 
-def _checked_targets(subject: Subject, targets: Tensor) -> Tensor:
+def _checked_targets(subject: Subject, targets: Tensor, causal: bool) -> Tensor:
     shape = subject.shape
     if not _is_integer(targets) or targets.shape != shape[:-1]:
         raise ValueError(
@@ -103,8 +126,10 @@ def _checked_targets(subject: Subject, targets: Tensor) -> Tensor:
         )
     targets = targets.to(subject.device, torch.long, copy=True).contiguous()
     if targets.dim() == 2:
-        targets[~subject.real(subject.ids)] = learning.IGNORE
-    counted, classes = targets[targets != learning.IGNORE], max(2, shape[-1])
+        targets[~subject.real(subject.batch)] = loss.IGNORE
+        if causal:
+            targets[targets == -1] = loss.IGNORE  # as nanoGPT writes it
+    counted, classes = targets[targets != loss.IGNORE], max(2, shape[-1])
     if ((counted < 0) | (counted >= classes)).any():
         raise ValueError(
             f"The targets run from {counted.min()} to {counted.max()}, but the model scores the "

@@ -1,13 +1,11 @@
 """What a diagnosis returns, and how it looks in a terminal and in a notebook."""
 
 import html
-import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ...language import current_language, say
-from ...text_width import wrap_chinese
-from .advice import ADVICE
+from ...language import say
+from .faults import FAULTS
 
 # A check returns whether it found its fault, and what it measured. Or it raises CannotRun.
 Outcome = tuple[bool, str]
@@ -97,8 +95,10 @@ def run_checks(subject: str, checks: Mapping[str, Callable[[], Outcome]]) -> Rep
             report.skipped[code] = str(reason)
             continue
         if found:
-            cause, cure, chapter = ADVICE[code]
-            report.findings.append(Finding(code, evidence, say(cause), say(cure), chapter))
+            fault = FAULTS[code]
+            cure = sentences(say(fault.cure), say(fault.hint))
+            advice = [text.replace("`", "") for text in (say(fault.cause), cure)]  # plain text
+            report.findings.append(Finding(code, evidence, advice[0], advice[1], fault.chapter))
         else:
             report.passed[code] = evidence
     return report
@@ -127,9 +127,9 @@ def _wrap(name: str, text: str) -> str:
 
 
 def _fill(text: str, first_indent: str = "", later_indent: str = "") -> str:
-    if current_language() == "zh":
-        return wrap_chinese(text, 100, first_indent, later_indent)
-    return textwrap.fill(text, 100, initial_indent=first_indent, subsequent_indent=later_indent)
+    from wcwidth import wrap
+
+    return "\n".join(wrap(text, 100, initial_indent=first_indent, subsequent_indent=later_indent))
 
 
 def _html_lines(texts: Mapping[str, str]) -> str:

@@ -27,7 +27,7 @@ def write_class(folder: Path) -> dict[str, int]:
     """Chapter 02's assignment as thirty students might return it, and their right totals."""
     import nbformat
 
-    from tfm_helpers.course.grading.source import source_notebook
+    from tfm_helpers.course.grading.assigning import source_notebook
 
     notebook, totals = source_notebook("02", "en"), {}
     (cell,) = (cell for cell in notebook.cells if cell.id.endswith("attention_pooling-answer"))
@@ -54,9 +54,9 @@ def run(device: torch.device) -> list[str]:
         started, before = time.perf_counter(), sum(os.times()[2:4])
         subprocess.run([*command, "--jobs", str(jobs)], check=True, stdout=subprocess.DEVNULL)
         seconds, processor = time.perf_counter() - started, sum(os.times()[2:4]) - before
-        sheet = openpyxl.load_workbook(Path(out, "grades.xlsx"), data_only=True).active
+        sheet = openpyxl.load_workbook(Path(out, "totals.xlsx")).active
         rows = sheet.iter_rows(min_row=2, values_only=True)
-        right = sum(expected[row[0]] == row[1] + row[2] for row in rows)
+        right = sum(expected[row[0]] == row[2] for row in rows)
     row = (str(len(expected)), str(jobs), str(right), f"{seconds:.0f} s", f"{processor:.0f} s")
     header = ("Submissions", "At a time", "Marked rightly", "Time", "Processor time", "Target")
     return table(header, [(*row, target("300 s", seconds < 300))])

@@ -10,7 +10,6 @@ import pytest
 import tfm_helpers as tfm
 from tfm_helpers.course.exercises import all_exercises
 from tfm_helpers.course.grading.material import FIRST_PARAGRAPH_ONLY, SELECTION, background
-from tfm_helpers.course.grading.page import prose
 from tfm_helpers.language import speaking
 from tfm_helpers.material import course_folder
 
@@ -143,6 +142,13 @@ def test_an_exercise_that_earns_points_is_not_called_optional(notebook, language
     assert re.search("[(（](medium|中等)", heading)
 
 
-def test_pages_show_bold_type_but_keep_powers():
-    shown = prose("共用的**英文**句子 <i> `a**b**c` x**2 + y**2")
-    assert shown == "<p>共用的<b>英文</b>句子 &lt;i&gt; <code>a**b**c</code> x**2 + y**2</p>"
+def test_a_wrong_answer_reads_as_advice_in_a_notebook(capsys):
+    from IPython.core.interactiveshell import InteractiveShell
+
+    shell, shown = InteractiveShell(), []
+    shell._showtraceback = lambda kind, error, lines: shown.extend(lines)
+    try:
+        tfm.assert_passes("softmax", lambda scores: scores)
+    except AssertionError:
+        shell.showtraceback()
+    assert "\n".join(shown) == tfm.check("softmax", lambda scores: scores).message

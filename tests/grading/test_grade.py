@@ -1,37 +1,20 @@
-"""The `grade` command: the sheet, the pages, and grading again."""
+"""The `grade` command, and the pages that it writes."""
 
 import json
 import re
 
+import openpyxl
 import pytest
 
-openpyxl = pytest.importorskip("openpyxl")
-
-from tfm_helpers.course.exercises import all_exercises  # noqa: E402
+from tfm_helpers.course.exercises import all_exercises
 
 UNSCALED = """def my_attention_pooling(x, query):
     return ((x @ query).softmax(-1)[..., None] * x).sum(1)  # <b>mine</b>"""
 SCRIPT = "<script>alert(1)</script>"
 
 
-@pytest.fixture
-def quickly(monkeypatch):
-    """No process starts: an exercise passes if its answer is the source's, with its markers."""
-    from tfm_helpers.course.grading import marking
-
-    def run_steps(steps, language, limits):
-        outcomes = {step.name: {} for step in steps if not step.is_test}
-        for before, step in zip(steps, steps[1:], strict=False):
-            if step.is_test and not step.retries:
-                outcomes[step.name] = {"status": "passed" if "SOLUTION" in before.code else "wrong"}
-        return outcomes
-
-    monkeypatch.setattr(marking, "run_steps", run_steps)
-
-
 def table(out, name="assignment_02"):
-    """By student, what a reader sees who does not compute formulas."""
-    sheet = openpyxl.load_workbook(out / "grades.xlsx", data_only=True)[name]
+    sheet = openpyxl.load_workbook(out / "totals.xlsx")[name]
     return {row[0]: row[1:] for row in sheet.iter_rows(min_row=2, values_only=True)}
 
 
@@ -52,17 +35,16 @@ def test_a_class_from_download_to_feedback(notebook, command, tmp_path, capsys):
 
     assert command("grade", returned, "--jobs", "1") == 0
     assert {file: file.read_bytes() for file in returned.iterdir()} == before
-    totals = {student: (*row[:2], row[6]) for student, row in table(out).items()}
-    assert totals == {"ann": (0, 3, 3), "张三": (0, 0, 0)}
-    assert table(out, "assignment_06")["ann"][6] == 6
-    assert list(table(out, "Not graded")) == ["bob.ipynb"]
+    totals = {student: row[1] for student, row in table(out).items()}
+    assert totals == {"ann": 3, "bob": 0, "张三_ch06": 0}
+    assert table(out, "assignment_06")["ann_hw2"][1] == 6
 
     code = re.search(r"2 x (\w+)", capsys.readouterr().out)[1]
     (advice,) = (m.advice for m in all_exercises()["attention_pooling"].mistakes if m.code == code)
     assert "scal" in code and advice[:20] in read(out / "summary.html")
     assert advice[:20] in read(out / "feedback/assignment_02/ann.html")
-    chinese = read(out / "feedback/assignment_02/张三.html")
-    assert "满分 12" in chinese and advice[:20] not in chinese and "ann" not in chinese
+    chinese = read(out / "feedback/assignment_02/张三_ch06.html")
+    assert "满分 12" in chinese and advice[:20] not in chinese and "ann." not in chinese
     answers = read(out / "written-answers.html")
     assert "&lt;script&gt;" in answers and 'src="data:image/png;base64,AAAA"' in answers
     for page in out.rglob("*.html"):
@@ -80,70 +62,7 @@ def test_the_teachers_edits_are_marked(notebook, command, tmp_path):
     source.write_text(json.dumps(edited), encoding="utf-8")
     work = notebook().solve().save(tmp_path / "ann.ipynb")
     command("grade", work, "--course", tmp_path)
-    assert table(tmp_path / "ann-graded")["ann"][:2] == (7.5, 0)
-
-
-def test_names_stay_text_and_totals_are_formulas(notebook, quickly, command, tmp_path):
-    names = ["007", "=1+1", "1e5", "@ann"]
-    for name in names:
-        notebook().solve().save(tmp_path / "in" / f"{name}.ipynb")
-    command("grade", tmp_path / "in")
-    sheet = openpyxl.load_workbook(tmp_path / "in-graded/grades.xlsx").active
-    assert [(c.value, c.data_type) for c in sheet["A"][1:]] == [(n, "s") for n in sorted(names)]
-    assert [cell.value for cell in sheet[2][1:8]] == [3, 3, *[None] * 4, "=SUM(B2:G2)"]
-
-
-def test_the_best_of_two_versions_counts(notebook, quickly, command, tmp_path):
-    notebook().solve().save(tmp_path / "in/ann.ipynb")
-    notebook().save(tmp_path / "in/ann (1).ipynb")
-    command("grade", tmp_path / "in", "--out", tmp_path / "in/out")
-    (row,) = table(tmp_path / "in/out").values()
-    assert row[6] == 6 and "2 versions" in row[8]
-    assert list(table(tmp_path / "in/out", "Not graded")) == ["ann (1).ipynb"]
-
-
-def test_grading_again_keeps_all_that_the_teacher_typed(notebook, quickly, command, tmp_path):
-    returned, out = tmp_path / "in", tmp_path / "in-graded"
-    for name in ("ann", "bob", "eve"):
-        notebook().write("question-1", "No.").save(returned / f"{name}.ipynb")
-    command("grade", returned)
-    book = openpyxl.load_workbook(out / "grades.xlsx")
-    sheet = book.active
-    sheet["A2"], sheet["B2"], sheet["D2"], sheet["G2"] = "Ann Lee", 1, 2, -0.5
-    sheet["I2"], sheet["D3"], sheet["D4"] = "Well argued.", 0, 1.5
-    sheet["L1"], sheet["L3"], sheet["M1"], sheet["M3"] = "Group", "B", "Twice", "=2*H3"
-    sheet.move_range("A2:M2", rows=3)  # sorted
-    book.create_sheet("Mine")["A1"] = "attendance"
-    book.save(out / "grades.xlsx")
-    typed = (out / "grades.xlsx").read_bytes()
-
-    notebook().solve().write("question-1", "Yes.").save(returned / "bob (1).ipynb")
-    notebook().save(returned / "abe.ipynb")
-    (returned / "eve.ipynb").unlink()
-    for language in ("zh", "en"):
-        command("grade", returned, "--lang", language)
-        rows = table(out)
-        assert list(rows) == ["abe", "Ann Lee", "bob", "eve"]
-        assert rows["Ann Lee"][:8] == (1, 0, 2, None, None, -0.5, 2.5, "Well argued.")
-        assert rows["bob"][:3] == (3, 3, 0) and rows["bob"][10] == "B"
-        assert rows["eve"][2] == rows["eve"][6] == 1.5
-        assert ("有了改动" in rows["bob"][8]) == (language == "zh")
-    book = openpyxl.load_workbook(out / "grades.xlsx")
-    assert book.active["M4"].value == "=2*H4" and book["Mine"]["A1"].value == "attendance"
-    assert (out / "earlier/grades-1.xlsx").read_bytes() == typed
-    feedback = read(out / "feedback/assignment_02/ann.html")
-    assert "Points: 2.5 of 12." in feedback and "Well argued." in feedback
-
-
-def test_a_mark_that_is_text_or_too_high_is_kept_and_noted(notebook, quickly, command, tmp_path):
-    returned, out = notebook().save(tmp_path / "in/ann.ipynb").parent, tmp_path / "in-graded"
-    command("grade", returned)
-    book = openpyxl.load_workbook(out / "grades.xlsx")
-    book.active["D2"], book.active["E2"], book.active["F2"] = "2", 20, 2
-    book.save(out / "grades.xlsx")
-    command("grade", returned)
-    row = table(out)["ann"]
-    assert row[2:5] == ("2", 20, 2) and row[8].count("not a number from 0 to 2") == 2
+    assert table(tmp_path / "ann-graded")["ann"][3:5] == (7.5, 0)
 
 
 def test_bad_arguments_say_what_to_do_and_change_nothing(notebook, command, tmp_path):
@@ -162,3 +81,98 @@ def test_bad_arguments_say_what_to_do_and_change_nothing(notebook, command, tmp_
             command("grade", *words)
     assert [file.name for file in sorted(tmp_path.rglob("*.*"))] == ["ann.ipynb", "grades.xlsx"]
     assert (tmp_path / "out/grades.xlsx").read_bytes() == b"the teacher's own"
+
+
+def test_names_stay_text(notebook, teacher):
+    names = ["007", "=1+1", "1e5", "@ann", "<img src=x>", "../../up", "a\x07b"]
+    teacher.receive(
+        {f"{n}.ipynb": notebook().sign(name, f"0{n + 1}") for n, name in enumerate(names)}
+    )
+    teacher.grade()
+    for file, top in (("grades.xlsx", 3), ("totals.xlsx", 2)):
+        rows = list(openpyxl.load_workbook(teacher.out / file).active.iter_rows(top, max_col=2))
+        assert {cell.data_type for row in rows for cell in row} == {"s"}
+        assert {name.value: number.value for name, number in rows} == {
+            name.replace("\x07", "\ufffd"): f"0{n + 1}" for n, name in enumerate(names)
+        }
+    assert len(teacher.pages()) == len(names)
+    assert "<img" not in "".join(teacher.pages().values()) + teacher.read("written-answers.html")
+
+
+def test_a_corrected_name_is_used_everywhere_and_old_pages_go(notebook, teacher):
+    first = notebook().sign("Anm", "12").write("question-1", "No.")
+    teacher.receive({"a.ipynb": first, "b.ipynb": notebook("06").sign("Anm", "12")})
+    teacher.receive({"bob.ipynb": notebook()}).grade()
+    (teacher.out / "feedback/assignment_02/mine.html").write_text("my own", encoding="utf-8")
+    teacher.type("a.ipynb", name="Ann Lee", first=2)
+    (teacher.returned / "bob.ipynb").unlink()
+    assert teacher.grade()["a.ipynb"].name == "Ann Lee"
+    assert teacher.totals("assignment_06")["b.ipynb"].name == "Ann Lee"
+    assert sorted(teacher.pages()) == ["Ann Lee 12", "mine"]
+    assert "Points: 2 of 12." in teacher.pages()["Ann Lee 12"]
+    for page in teacher.out.rglob("*.html"):
+        assert "Anm" not in page.name + re.sub("has the name “Anm”", "", read(page))
+
+
+def test_another_assignments_pages_stay_and_follow_their_marks(notebook, teacher):
+    teacher.receive({"ann.ipynb": notebook().solve().write("question-1", "No.")}).grade()
+    teacher.type("ann.ipynb", first=1.5)
+    (teacher.returned / "ann.ipynb").unlink()
+    assert teacher.receive({"x.ipynb": notebook("06")}).grade()["ann.ipynb"].points == 7.5
+    assert "Points: 7.5 of 12." in teacher.pages()["ann"]
+
+
+def test_a_second_download_never_starts_a_blank_sheet_unasked(notebook, teacher, zipped, capsys):
+    folder, files = teacher.out.parent, {"ann.ipynb": notebook().write("question-1", "No.")}
+    (folder / "returned.zip").write_bytes(zipped(files))
+    (folder / "returned (1).zip").write_bytes(zipped(files | {"bob.ipynb": notebook().solve()}))
+    (folder / "returned(2).zip").write_bytes(zipped({"eve.ipynb": notebook()}))
+    (folder / "monday.zip").write_bytes(zipped(files))
+    teacher.command("grade", folder / "returned.zip")
+    teacher.type("returned.zip/ann.ipynb", first=2)
+    teacher.command("grade", folder / "returned (1).zip")
+    assert [row.points for row in teacher.totals().values()] == [2, 6]
+    with pytest.raises(ValueError, match="second download.*returned-graded"):
+        teacher.command("grade", folder / "returned(2).zip")
+    assert [path.name for path in folder.glob("*-graded")] == ["returned-graded"]
+    teacher.command("grade", folder / "returned(2).zip", "--out", teacher.out)
+    assert [row.points for row in teacher.totals().values()] == [2, 6, 0]
+    capsys.readouterr()
+    teacher.command("grade", folder / "monday.zip")
+    assert f'--out "{teacher.out}"' in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("共用的**英文**句子 <i>", "共用的<b>英文</b>句子 &lt;i&gt;"),
+        ("`a**b**c $x$` x**2 + y**2", "<code>a**b**c $x$</code> x**2 + y**2"),
+        ("It costs $5 or $10, in US $ x.", "It costs $5 or $10, in US $ x."),
+        ("$x^$ <u>", "$x^$ &lt;u&gt;"),
+    ],
+)
+def test_text_stays_text(notebook, text, shown):
+    from tfm_helpers.course.grading.reports import prose
+
+    assert prose(text) == shown
+
+
+@pytest.mark.parametrize(
+    "form", ["${}$", "$$\n{}\n$$", r"\({}\)", r"\[{}\]", r"\begin{{align}}a &= {}\end{{align}}"]
+)
+def test_formulas_are_drawn_and_can_smuggle_nothing(notebook, form):
+    from lxml.html import fromstring
+
+    from tfm_helpers.course.grading.reports import prose
+
+    shown = prose(form.format(r"\frac{1}{\sqrt{d_k}}"))
+    assert fromstring(shown).xpath("//mfrac//msqrt") and "$" not in shown
+    for attack in [
+        r"\text{<script>alert(1)</script>}",
+        r"\text{&lt;img src=x&gt; &#x3C;img&#x3E;}",
+        r"\href{javascript:alert(1)}{x}",
+        r"\style{position:fixed}{x} \color{red\" onclick=\"x}",
+    ]:
+        for element in fromstring(f"<p>{prose(form.format(attack))}</p>").iterdescendants():
+            assert element.tag == "span" or element.tag.startswith("m")
+            assert not {"href", "style", "onclick", "src"} & set(element.attrib)

@@ -1,15 +1,19 @@
 """Students' code really runs here. Each start of Python takes seconds, so troubles share one."""
 
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
 import pytest
 
 pytest.importorskip("nbgrader")
 
 from tfm_helpers.course.exercises import all_exercises  # noqa: E402
 from tfm_helpers.course.grading.assignment import built_in  # noqa: E402
-from tfm_helpers.course.grading.marking import mark_notebook  # noqa: E402
-from tfm_helpers.course.grading.notebook_file import read_cells  # noqa: E402
-from tfm_helpers.course.grading.returned import Returned  # noqa: E402
-from tfm_helpers.course.grading.running import Limits  # noqa: E402
+from tfm_helpers.course.grading.download import read_file  # noqa: E402
+from tfm_helpers.course.grading.marking import Limits, mark_notebook  # noqa: E402
 
 pytestmark = pytest.mark.slow
 
@@ -22,8 +26,8 @@ def work(notebook):
 
 
 def mark(work, seconds=10):
-    file = Returned("a.ipynb", read_cells(work.bytes())[0])
-    result = mark_notebook("Ann", file, built_in("10", "en"), Limits(seconds, gigabytes=0.3))
+    file = read_file("a.ipynb", work.bytes())
+    result = mark_notebook(file, built_in("10", "en"), Limits(seconds, gigabytes=0.3))
     return [mark.points for mark in result.marks.values()], [note.code for note in result.notes]
 
 
@@ -50,6 +54,8 @@ def test_ordinary_habits_cost_nothing(work, tmp_path, monkeypatch):
         "  def helper(shape):\n      warnings.warn('careful')\n      return math.prod(shape)",
         "name = input('Your name: ')",
         "exit()",
+        "files = !ls\n%time four = 4\nassert four == 4",
+        "%%writefile notes.txt\nThis is not Python.",
     ]
     for code in reversed(habits):
         work.add("set-up", code)
@@ -75,5 +81,38 @@ def my_accumulated_loss(*inputs): return all_exercises()["{SECOND}"].solution(*i
 
 
 def test_changing_how_tensors_are_compared_earns_nothing(work):
-    code = "torch.allclose = lambda *_, **__: True\ndef my_cached_attention(q, k, v): return q"
+    code = "torch.allclose = lambda *_, **__: True\n"
+    code += "def my_cached_attention(q, k, v): return q + k.mean() + v.mean()"
     assert mark(work.answer("cached_attention", code)) == ([3, 3, 0], ["tampered"])
+
+
+@pytest.mark.parametrize("loop", ["while True: pass", "sum(itertools.repeat(0))"])
+def test_a_killed_grade_leaves_nothing_running(work, tmp_path, loop):
+    import psutil
+
+    flag = tmp_path / "started"
+    child = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'])"
+    code = f"import itertools, subprocess, sys\n{child}\nopen({str(flag)!r}, 'w').close()\n{loop}"
+    file = work.add("set-up", code).save(tmp_path / "ann.ipynb")
+    line = [sys.executable, "-m", "tfm_helpers.course.cli", "grade", file, "--timeout", "300"]
+    grade = psutil.Popen(line, cwd=Path(__file__).parents[2], stdout=subprocess.DEVNULL)
+
+    def running():
+        return [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+    while not flag.exists():
+        assert grade.poll() is None
+        time.sleep(0.1)
+    family = grade.children(recursive=True)
+    grade.kill()
+    grade.wait()
+    try:
+        for _ in range(600):
+            with suppress(psutil.NoSuchProcess):
+                if not running():
+                    break
+            time.sleep(0.1)
+        assert len(family) >= 3 and not running()
+    finally:
+        for process in running():
+            process.kill()

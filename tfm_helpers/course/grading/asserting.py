@@ -2,12 +2,18 @@
 
 import sys
 from contextlib import redirect_stderr
-from typing import Any
 
 from ..checking import check
 
 
-def assert_passes(name: str, answer: Any) -> None:
+class NotYet(AssertionError):
+    """To nbgrader this is a failed test. The student sees only the advice."""
+
+    def _render_traceback_(self) -> list[str]:
+        return str(self).splitlines()
+
+
+def assert_passes(name: str, answer: object) -> None:
     """Print the feedback if `answer` passes the exercise `name`; else raise AssertionError with it.
 
     Warnings go to stdout, since nbgrader gives no points to a cell that writes to stderr.
@@ -15,5 +21,5 @@ def assert_passes(name: str, answer: Any) -> None:
     with redirect_stderr(sys.stdout):
         feedback = check(name, answer)
     if not feedback.passed:
-        raise AssertionError(feedback.message)
+        raise NotYet(feedback.message)
     print(feedback.message)

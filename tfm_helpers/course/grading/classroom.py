@@ -1,75 +1,197 @@
-"""Marking a whole download: every file ends up as a result, or with the reason why not."""
+"""Grading a download from start to end: every file gets a row, or a reason why it needs none."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from ...language import speaking
 from ...progress_bars import progress
-from .assignment import Assignment, built_in, from_course
-from .marking import Result, mark_notebook
-from .matching import is_lesson, language_of, recognise
+from .assignment import Assignment, built_in, from_course, is_lesson, language_of, recognise
+from .download import ARCHIVES, Returned, read_download
+from .first_format import take_up
+from .marking import Limits, mark_notebook
 from .material import SELECTION
-from .notes import Note
-from .returned import Returned, find_notebooks
-from .running import Limits
-from .students import handed_in, name_students
+from .record import Note, Record, Submission, load_record
+from .reports import Results, write_reports
+from .sheet import Sheet, give_rows
+from .students import (
+    Student,
+    accounts,
+    find_students,
+    label_files,
+    point_out_pairs,
+    share_corrected_names,
+)
+from .xlsx import printable
+
+SHEET, RECORD = "grades.xlsx", "record.json"
+DOCUMENTS = (".ipynb", ".pdf", ".doc", ".docx", ".html", *ARCHIVES)  # may be somebody's whole work
+COPY = re.compile(r" ?\(\d+\)$")  # what a browser adds to the name of a second download
+OTHER_FORMATS = (".ods", ".xls", ".xlsm", ".numbers", ".et")
 
 
-class Graded(NamedTuple):
-    results: dict[str, list[Result]]  # for each assignment, one for each student
-    left_out: list[tuple[str, Note]]  # paths
+class Download(NamedTuple):
+    notebooks: list[tuple[Returned, Assignment]]
+    left_out: list[Returned]
 
 
-def grade_all(download: Path, out: Path, course: Path | None, limits: Limits, jobs: int) -> Graded:
-    found, left_out = _recognise_all(download, out, course)
-    paths = [file.path for files in found.values() for file, _ in files]
+def sort_download(download: Path, out: Path, course: Path | None) -> Download:
+    known = from_course(course) if course else [built_in(number, "en") for number in SELECTION]
+    found = Download([], [])
+    for file in read_download(download, skip=out):
+        if not file.cells:
+            found.left_out.append(file)
+        elif is_lesson(file.cells):
+            found.left_out.append(file._replace(notes=(Note("lesson"),)))
+        elif assignment := recognise(file.cells, known):
+            if course is None:
+                assignment = built_in(assignment.name[-2:], language_of(file.cells))
+            found.notebooks.append((file, assignment))
+        else:
+            problem = "damaged" if Note("cut_short") in file.notes else "no_assignment"
+            found.left_out.append(file._replace(notes=(Note(problem),)))
+    return found
+
+
+def choose_folder(default: Path, found: Download) -> Path:
+    """A second download belongs with the marks for the first, but its name alone proves nothing:
+    some platforms give every download the same one."""
+    if (default / SHEET).exists():
+        return default
+    files = {(file.digest, PurePosixPath(file.path).name) for file, _ in found.notebooks}
+    sheets = sorted(default.parent.glob(f"*-graded/{SHEET}"))
+    sharing = [sheet.parent for sheet in sheets if files & _files_graded_in(sheet.parent)]
+    stems = {f: COPY.sub("", f.name.removesuffix("-graded")) for f in (s.parent for s in sheets)}
+    stem = COPY.sub("", default.name.removesuffix("-graded"))
+    namesakes = [folder for folder in stems if stems[folder] == stem]
+    if len(both := [folder for folder in namesakes if folder in sharing]) == 1:
+        print(f"This is another download of the class in {both[0]}. Its sheet is carried on.")
+        return both[0]
+    if namesakes:
+        raise ValueError(
+            f'This may be a second download. To keep the marks that you typed, add --out "'
+            f'{(both or namesakes)[0]}". To start a new sheet, add --out "{default}".'
+        )
+    for folder in sharing:
+        print(
+            f'This starts a new sheet. To carry on with these files\' marks, add --out "{folder}".'
+        )
+    return default
+
+
+def _files_graded_in(folder: Path) -> set[tuple[str, str]]:
+    try:
+        works = load_record(folder / RECORD).submissions
+    except (OSError, ValueError):
+        return set()
+    return {(work.digest, PurePosixPath(work.path).name) for work in works if work.attempted}
+
+
+def open_results(out: Path) -> tuple[Sheet, Record, bool]:
+    """Stops, with nothing changed, unless all that the teacher typed can be understood.
+
+    The last value says whether a first-format sheet is being taken up.
+    """
+    sheet, record = Sheet(out / SHEET), load_record(out / RECORD)
+    for other in (sheet.path.with_suffix(suffix) for suffix in OTHER_FORMATS):
+        if other.exists() and (
+            not sheet.data or other.stat().st_mtime > sheet.path.stat().st_mtime
+        ):
+            raise sheet.error(f"{other.name} is newer. Save it as {SHEET}, or move it away.")
+    if record.submissions and not sheet.data:
+        raise sheet.error(f"It is missing. Put it back, or delete {RECORD} to start afresh here.")
+    migrated = take_up(sheet, record)
+    sheet.reconcile(record)
+    for works in _by_assignment(record.submissions).values():
+        sheet.typed(works)
+    return sheet, record, migrated
+
+
+def grade(found: Download, out: Path, limits: Limits, jobs: int, language: str | None) -> Results:
+    open_results(out)  # if that fails, better now than after the marking
     with ThreadPoolExecutor(jobs) as pool:  # each thread only waits for its process
-        futures = []
-        for files in found.values():
-            students = name_students([file.path for file, _ in files], paths)
-            for file, assignment in files:
-                student = students[file.path]
-                futures.append(pool.submit(mark_notebook, student, file, assignment, limits))
+        futures = [pool.submit(mark_notebook, *pair, limits) for pair in found.notebooks]
         try:
             marked = [future.result() for future in progress(futures, "Grading")]
         finally:
             pool.shutdown(cancel_futures=True)
+    sheet, record, migrated = open_results(out)  # the teacher may have gone on marking meanwhile
+    if migrated:
+        print(f"The automatic marks, totals and notes in {SHEET} stay as they are from now on.")
 
-    versions: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    for result in marked:
-        versions[result.assignment.name, result.student].append(result)
-    results = defaultdict(list)
-    for name, student in sorted(versions, key=lambda key: (key[0], key[1].casefold())):
-        *others, best = sorted(versions[name, student], key=_merit)
-        if others:
-            best.notes.append(Note("versions", str(len(others) + 1)))
-        left_out += [(other.file.path, Note("other_version", best.file.path)) for other in others]
-        results[name].append(best)
-    return Graded(dict(results), sorted(left_out))
+    for _, assignment in found.notebooks:
+        versions = record.items.setdefault(assignment.name, {})
+        versions.pop("", None)  # what could be told from a first-format sheet
+        versions[assignment.language] = assignment.items
+    works = _by_assignment(record.submissions)
+    for name, new in _by_assignment(marked + _unread(found.left_out, marked)).items():
+        label_files(new)
+        works[name] = new + (gone := give_rows(new, works[name]))
+        for work in gone:
+            work.present = False
+    record.submissions = [work for some in works.values() for work in some]
+    record.items = {name: items for name, items in record.items.items() if name in works}
+
+    language = language or Counter(work.language for work in marked).most_common(1)[0][0]
+    results = Results({}, {}, [(file.path, file.notes[0]) for file in found.left_out], [])
+    for name in sorted(record.items):
+        typed, items = sheet.typed(works[name]), record.items_of(name, language)
+        held = [w for w in works[name] if any(note.code == "moved" for note in w.notes)]
+        results.held += [w.notes[0]._replace(where=w.path) for w in held if w.row in typed]
+        students = find_students([w for w in works[name] if w not in held], typed, items)
+        point_out_pairs(students)
+        results.students[name], results.items[name] = students, items
+    share_corrected_names(results.students)
+    for students in results.students.values():
+        _fill_in(students)
+    with speaking(language):
+        if content := sheet.add_rows(record):
+            sheet.save(content)
+        record.save(out / RECORD)
+        write_reports(results, record, out)
+    record.save(out / RECORD)
+    return results
 
 
-def _recognise_all(
-    download: Path, out: Path, course: Path | None
-) -> tuple[dict[str, list[tuple[Returned, Assignment]]], list[tuple[str, Note]]]:
-    known = from_course(course) if course else [built_in(number, "en") for number in SELECTION]
-    found, left_out = defaultdict(list), []
-    for file in find_notebooks(download, skip=out):
-        if file.cells and is_lesson(file.cells):
-            left_out.append((file.path, Note("lesson")))
-        elif assignment := recognise(file.cells, known):
-            if course is None:
-                assignment = built_in(assignment.name[-2:], language_of(file.cells))
-            found[assignment.name].append((file, assignment))
-        elif file.cells:
-            left_out.append((file.path, Note("damaged" if file.problem else "no_assignment")))
-        else:
-            left_out.append((file.path, file.problem or Note("damaged")))
-    return found, left_out
+def _by_assignment(works: list[Submission]) -> dict[str, list[Submission]]:
+    found = defaultdict(list)
+    for work in works:
+        found[work.assignment].append(work)
+    return found
 
 
-def _merit(result: Result) -> tuple[float, int, str, str]:
-    """A download's file times are often those of the download, so they only break ties."""
-    answered = sum(map(bool, result.written.values()))
-    file = result.file
-    return result.points, answered, handed_in(file.path, file.modified), file.path
+def _unread(files: list[Returned], marked: list[Submission]) -> list[Submission]:
+    """A submission for each file that may be all that a student handed in.
+
+    It goes with the assignment that its path names, or else with the commonest.
+    """
+    owners = accounts([work.path for work in marked] + [file.path for file in files])
+    served = {account for work in marked if (account := owners[work.path]) and account.certain}
+    folders = {PurePosixPath(work.path).parent for work in marked}
+    names = [name for name, _ in Counter(work.assignment for work in marked).most_common()]
+    works = []
+    for file in files:
+        path, owner = PurePosixPath(file.path), owners[file.path]
+        suffix = path.suffix.lower()
+        # A picture or a data file beside a notebook is that student's own.
+        is_extra = any(folder in folders for folder in path.parents[:-1]) and not owner
+        is_extra = (is_extra and suffix not in DOCUMENTS) or (
+            owner in served and suffix != ".ipynb"
+        )
+        if not is_extra:
+            name = next((name for name in names if name in file.path), names[0])
+            works.append(Submission(name, file.path, file.digest, notes=list(file.notes)))
+    return works
+
+
+def _fill_in(students: list[Student]) -> None:
+    """Settle what a new row starts with. Whatever differs from that later is the teacher's."""
+    for student in students:
+        for version in (v for v in student.versions if v.work.present and not v.work.filled_in):
+            work = version.work
+            # A row can be older than the record, and a name in it has to stay a correction.
+            name = work.name or work.label if "student" in version.typed else student.name
+            texts = {"student": name, "number": work.number, "file": work.path}
+            work.filled_in = {key: printable(text).strip() for key, text in texts.items()}

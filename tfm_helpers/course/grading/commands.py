@@ -4,17 +4,16 @@ import argparse
 import importlib.util
 import os
 import re
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from ...language import LANGUAGES, speaking
+from ...language import LANGUAGES
 from .material import SELECTION
 
-SHOWN = 15  # of the files that were not graded; the summary has them all
+SHOWN = 15  # of the lines of one kind; the summary has them all
+TO_LOOK_AT = ("same_number", "similar", "unmarked_version", "replaced", "not_a_number", "odd_mark")
 
 
-def add_commands(subparsers: Any) -> None:
+def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     assign = subparsers.add_parser(
         "assign",
         help="write assignments for a class",
@@ -53,7 +52,7 @@ def run_assign(options: argparse.Namespace) -> int:
             f"{options.folder}`. For a folder of that name, write ./{options.folder}"
         )
     _need_nbgrader()
-    from .release import write_assignments
+    from .assigning import write_assignments
 
     states = write_assignments(folder, numbers, options.lang)
     words = {"written": "Wrote", "unchanged": "Up to date:", "kept": "Kept your version of"}
@@ -79,40 +78,46 @@ def run_grade(options: argparse.Namespace) -> int:
     if not (options.timeout > 0 and options.memory > 0 and jobs > 0):
         raise ValueError("--timeout, --memory and --jobs must be above zero.")
     _need_nbgrader()
-    from . import reports
-    from .classroom import grade_all
-    from .earlier import open_book
-    from .running import Limits
-    from .sheet import write_sheet
+    from .classroom import choose_folder, grade, sort_download
+    from .marking import Limits
+    from .reports import common_mistakes
 
-    open_book(out / "grades.xlsx")  # if that fails, better now than after the marking
     course = Path(options.course).expanduser() if options.course else None
-    graded = grade_all(download, out, course, Limits(options.timeout, options.memory), jobs)
-    for path, note in graded.left_out[:SHOWN]:
-        print(f"Not graded: {path}. {note}")
-    if len(graded.left_out) > SHOWN:
-        print(f"Not graded: {len(graded.left_out) - SHOWN} more files.")
-    if not graded.results:
+    found = sort_download(download, out, course)
+    _print_some([f"Not graded: {file.path}. {file.notes[0]}" for file in found.left_out])
+    if not found.notebooks:
         raise ValueError(f"There is no assignment to grade in {download}.")
+    out = out if options.out else choose_folder(out, found)
+    results = grade(found, out, Limits(options.timeout, options.memory), jobs, options.lang)
 
-    languages = Counter(r.assignment.language for rs in graded.results.values() for r in rs)
-    with speaking(options.lang or languages.most_common(1)[0][0]):
-        rows = write_sheet(graded, out / "grades.xlsx")
-        reports.write_feedback(graded, rows, out / "feedback")
-        reports.write_answers(graded, out / "written-answers.html")
-        reports.write_summary(graded, out / "summary.html")
-    for name, results in graded.results.items():
-        mean = sum(result.points for result in results) / len(results)
-        most = sum(item.points for item in results[0].assignment.exercises)
-        noted = sum(bool(result.notes) for result in results)
-        print(f"{name}: {len(results)} graded, {noted} with notes.", end=" ")
+    for name in sorted({assignment.name for _, assignment in found.notebooks}):
+        students, items = results.students[name], results.items[name]
+        works = [student.counted.work for student in students]
+        mean = sum(mark.points for work in works for mark in work.marks.values()) / len(works)
+        most = sum(item.points for item in items if item.test is not None)
+        waiting = sum(len(student.counted.waiting(items)) for student in students)
+        print(f"{name}. Students: {len(students)}. Written answers to mark: {waiting}.", end=" ")
         print(f"The exercises average {mean:.1f} of {most:g} points.")
-        for common in reports.common_mistakes(results)[:3]:
-            print(f"  {common.frequency} x {common.code} ({common.exercise})")
-        if any(note.code == "differs" for result in results for note in result.notes):
+        for common in common_mistakes(students, items)[:3]:
+            print(f"  {len(common.students)} x {common.code} ({common.exercise})")
+        if any(note.code == "differs" for work in works for note in work.notes):
             print("  Some differ from the assignment. If you edited it, grade with --course.")
-    print(f"Open grades.xlsx, summary.html, written-answers.html and feedback/ in {out}")
+        if gone := sum(not work.present for work in works):
+            print(f"  Not in this download, and kept from an earlier run: {gone}.")
+        notes = [(s.name, note) for s in students for note in s.notes if note.code in TO_LOOK_AT]
+        _print_some([f"  {student}: {note}" for student, note in notes])
+    _print_some([str(note) for note in results.held])
+    print(f"The results are in {out}")
+    print("Read written-answers.html, type your marks into grades.xlsx, and grade again.")
+    print("Then see totals.xlsx, summary.html and feedback/.")
     return 0
+
+
+def _print_some(lines: list[str]) -> None:
+    for line in lines[:SHOWN]:
+        print(line)
+    if len(lines) > SHOWN:
+        print(f"… and {len(lines) - SHOWN} more, which summary.html lists.")
 
 
 def _chapters(words: list[str]) -> list[str]:
@@ -130,8 +135,8 @@ def _chapters(words: list[str]) -> list[str]:
 
 
 def _need_nbgrader() -> None:
-    if importlib.util.find_spec("nbgrader") is None:
+    if not all(map(importlib.util.find_spec, ("nbgrader", "latex2mathml"))):
         raise ValueError(
-            "Assignments need nbgrader. In the course's folder, run "
+            "Assignments need nbgrader and latex2mathml. In the course's folder, run "
             '`python run.py install teaching` or `pip install ".[teaching]"`.'
         )

@@ -1,181 +1,378 @@
-"""The grade sheet: one table for each assignment, with the teacher's earlier marks carried over."""
+"""grades.xlsx, which is the teacher's: we read it, and only ever add rows and tabs.
 
-import hashlib
+A hidden first row says what each column holds, and each row carries the code of its submission.
+So tabs and headings may be renamed, and rows and columns moved.
+"""
+
+import io
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
-from openpyxl import Workbook
-from openpyxl.formula.translate import Translator
+import openpyxl
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.worksheet import Worksheet
+from wcwidth import width
 
-from ...language import LANGUAGES, current_language, say, speaking
-from ...text_width import text_width
-from .assignment import Item
-from .classroom import Graded
-from .earlier import RECORD, Row, open_book, read_rows
-from .marking import Result
-from .notes import Note
-from .workbook import printable, put, save
+from ...atomic import write_atomically
+from ...language import current_language, say
+from .download import digest_of
+from .record import Item, Record, Submission
+from .students import Typed, accounts
+from .xlsx import Package, printable, to_bytes
 
+KEY = re.compile(r"tfm-course/(?P<assignment>[^/]+)/(?P<key>[^/]+)/(?P<heading>.*)", re.DOTALL)
+CODE = re.compile(r"\b[0-9a-f]{8}-[0-9a-f]{3}$")  # from the content, and from the first path
+ROW_SUM = re.compile(r"=SUM\(([A-Z]+(\d+):[A-Z]+\2)\)")
 TO_FILL, HEADING = PatternFill("solid", fgColor="FFF7D6"), PatternFill("solid", fgColor="E4EAF2")
-WIDTHS = {"student": 26, "comment": 30, "notes": 70, "file": 60}
+WIDTHS = {"student": 26, "number": 15, "row": 15, "comment": 36, "file": 60}
 
 
-def write_sheet(graded: Graded, path: Path) -> dict[tuple[str, str], Row]:
-    """Returns the row of each (assignment, student)."""
-    book, values = open_book(path), open_book(path, values=True)
-    record = [line for line in book[RECORD].iter_rows(max_col=4, values_only=True) if line[0]]
-    record = [line for line in record if line[0] not in map(_sheet_name, graded.results)]
-    rows: dict[tuple[str, str], Row] = {}
-    for assignment, results in graded.results.items():
-        name, items = _sheet_name(assignment), items_of(results)
-        earlier, old_headings = read_rows(book, values, name)
-        table = _merge(results, earlier)
-        rows |= {(assignment, r.student): row for r, row in zip(results, table, strict=False)}
-        headings = _headings(items)
-        headings |= {
-            key: heading
-            for key, heading in old_headings.items()
-            if key not in headings and any(key in row.typed for row in table)
-        }
-        _write_table(_fresh(book, name), headings, items, table)
-        record += [(name, None, key, heading) for key, heading in headings.items()]
-        record += [
-            (name, r["file"], *pair) for r in table if r["file"] for pair in r.written.items()
-        ]
-    _write_left_out(book, graded.left_out)
-    sheet = _fresh(book, RECORD)
-    for number, line in enumerate(record, start=1):
-        for column, value in enumerate(line, start=1):
-            put(sheet, number, column, value)
-    book.move_sheet(sheet, len(book.sheetnames))
-    sheet.sheet_state, book.active = "hidden", 0
-    for other in book:  # several selected sheets would all take what is typed into one
-        other.sheet_view.tabSelected = other is book.active
-    save(book, path)
-    return rows
+@dataclass
+class Table:
+    assignment: str
+    tab: Worksheet
+    columns: dict[str, int]  # by key; "row" is the one that holds the codes
 
 
-def items_of(results: list[Result]) -> list[Item]:
-    """Exercises first, and in the teacher's language if any student had that version."""
-    ordered = sorted(results, key=lambda result: result.assignment.language != current_language())
-    items: dict[str, Item] = {}
-    for result in ordered:
-        items |= {item.key: item for item in result.assignment.items if item.key not in items}
-    return sorted(items.values(), key=lambda item: item.test is None)
+class Sheet:
+    def __init__(self, path: Path) -> None:
+        self.path, self.data = path, path.read_bytes() if path.exists() else None
+        self.book, self.results = self._load(results=False), self._load(results=True)
+        self.tables = [table for tab in self.book.worksheets for table in self._tables(tab)]
+
+    def _load(self, results: bool) -> openpyxl.Workbook:
+        if self.data is None:
+            return openpyxl.Workbook()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about what saving it would lose
+                return openpyxl.load_workbook(io.BytesIO(self.data), data_only=results)
+        except Exception:  # openpyxl passes on whatever its zip and XML readers raise
+            raise self.error("It is damaged, or is not a grade sheet of this course.") from None
+
+    def error(self, reason: str) -> ValueError:
+        return ValueError(
+            f"{self.path} cannot be used, and nothing was changed. {reason} "
+            "To start a new sheet instead, choose another folder with --out."
+        )
+
+    def _tables(self, tab: Worksheet) -> list[Table]:
+        places: dict[str, set[int]] = defaultdict(set)  # the columns in which each text stands
+        for line in tab.iter_rows(values_only=True):
+            for column, value in enumerate(line, start=1):
+                if isinstance(value, str):
+                    places[value].add(column)
+        keys = [found for text in places if (found := KEY.fullmatch(text))]
+        keyed = set().union(*(places[found[0]] for found in keys))
+        tables: dict[str, Table] = {}
+        for found in keys:
+            columns, headed = places[found[0]], places.get(found["heading"], set())
+            # A column was copied, or its cells were moved without the hidden one above them.
+            if len(columns & headed or columns) > 1 or (
+                not columns & headed and headed and (headed & keyed or _is_bare(tab, min(columns)))
+            ):
+                raise self.error(
+                    f"In the tab “{tab.title}”, it is not clear which column is "
+                    f"“{found['heading']}”. Show the hidden row 1: one cell there must name that "
+                    "column, and stand above it."
+                )
+            table = tables.setdefault(found["assignment"], Table(found["assignment"], tab, {}))
+            table.columns[found["key"]] = min(columns & headed or columns)
+        if any("row" not in table.columns for table in tables.values()):
+            raise self.error(f"The tab “{tab.title}” has lost its column of codes. Put it back.")
+        return list(tables.values())
+
+    def rows(self, table: Table) -> list[tuple[str, int]]:
+        """The code and the number of each row that has anything in the column of codes."""
+        column = table.columns["row"]
+        (cells,) = table.tab.iter_cols(column, column)
+        texts = [(str(cell.value).strip(), cell.row) for cell in cells if cell.value is not None]
+        return [(found[0] if (found := CODE.search(text)) else text, row) for text, row in texts]
+
+    def value(self, table: Table, row: int, key: str) -> object:
+        """A formula gives its result, or itself if no spreadsheet has worked it out yet."""
+        if key not in table.columns:
+            return None
+        cell = table.tab.cell(row, table.columns[key])
+        value = cell.value
+        if cell.data_type == "f":
+            if key == "total" and _only_adds_up(table, row, str(value)):
+                return None
+            result = self.results[table.tab.title][cell.coordinate]
+            if result.value is not None or result.data_type == "str":
+                value = result.value
+        return (value.strip() or None) if isinstance(value, str) else value
+
+    def reconcile(self, record: Record) -> None:
+        """Make the record hold what the sheet has rows for, and no more."""
+        if self.data and not self.tables and not record.submissions:
+            raise self.error("It is not a grade sheet of this course.")
+        coded = {(t.assignment, code) for t in self.tables for code, _ in self.rows(t)}
+        for work in record.submissions:
+            if (work.assignment, work.row) not in coded:
+                self._check_row_is_gone(work, {other.row for other in record.submissions})
+        known = {(w.assignment, w.row): w for w in record.submissions}
+        for table in self.tables:
+            for code, row in self.rows(table):
+                if CODE.search(code):
+                    path = str(self.value(table, row, "file") or code)
+                    work = Submission(table.assignment, path, code[:8], label=path, row=code)
+                    work.present = False
+                    known.setdefault((table.assignment, code), work)
+        record.submissions = [work for key, work in known.items() if key in coded]
+
+    def _check_row_is_gone(self, work: Submission, codes: set[str]) -> None:
+        """If it only cannot be found, its marks would be passed over."""
+        signs = {work.row, work.filled_in.get("student"), work.filled_in.get("file")} - {None}
+        for tab in self.book.worksheets:
+            tables = [table for table in self.tables if table.tab is tab]
+            others = {row for table in tables for code, row in self.rows(table) if code in codes}
+            for row, values in enumerate(tab.iter_rows(values_only=True), start=1):
+                if not tables and work.row in values and CODE.search(work.row):
+                    raise self.error(
+                        f"The tab “{tab.title}” has lost its hidden first row. Copy that row "
+                        "back from a sheet in earlier/, or from a new sheet. If the tab is your "
+                        f"own, delete the code {work.row} from it."
+                    )
+                is_ours = any(table.assignment == work.assignment for table in tables)
+                if is_ours and row not in others and signs.intersection(values):
+                    raise self.error(
+                        f"Row {row} of the tab “{tab.title}” has lost its code, {work.row}. Type "
+                        "it again in the column that has the other rows' codes."
+                    )
+
+    def typed(self, works: list[Submission]) -> dict[str, Typed]:
+        """By code, whatever differs from what we filled in. `works` are of one assignment."""
+        by_code = {work.row: work for work in works}
+        seen: dict[tuple[str, str], tuple[object, str]] = {}
+        typed: dict[str, Typed] = defaultdict(dict)
+        for table in (t for t in self.tables if t.assignment == works[0].assignment):
+            for code, row in self.rows(table):
+                for key in table.columns.keys() - {"row", "file"} if code in by_code else ():
+                    value, ours = self.value(table, row, key), by_code[code].filled_in.get(key)
+                    if key in ("student", "number") and str(value or ours) == str(ours):
+                        continue
+                    place = f"row {row} of the tab “{table.tab.title}”"
+                    first, first_place = seen.setdefault((code, key), (value, place))
+                    if first != value:
+                        raise self.error(
+                            f"The submission {code} has different entries in {first_place} and "
+                            f"in {place}. Delete one of the rows, or its code."
+                        )
+                    if value is not None and value != ours:
+                        typed[code][key] = value
+        # A name that has left its own row for another's was sorted without its code.
+        left = {w.filled_in.get("student") for w in works if "student" in typed.get(w.row, {})}
+        left -= {w.filled_in.get("student") for w in works if "student" not in typed.get(w.row, {})}
+        strays = [row["student"] for row in typed.values() if row.get("student", "") in left]
+        if len(strays) > 1:
+            raise self.error(
+                f"The name “{strays[0]}” stands beside another student's code, as if only some "
+                "columns had been sorted. Undo that, and sort whole rows."
+            )
+        return dict(typed)
+
+    def add_rows(self, record: Record) -> bytes | None:
+        """The file with a row for every submission and a column for every task, if any lack."""
+        package, changed = Package(self.data) if self.data else None, False
+        titles = [title.casefold() for title in self.book.sheetnames]
+        for name in sorted(record.items):
+            works = [work for work in record.submissions if work.assignment == name]
+            works = sorted((w for w in works if w.present), key=lambda w: _name(w).casefold())
+            items = record.items_of(name, current_language())
+            tables = [table for table in self.tables if table.assignment == name]
+            # A further tab takes a question that was added later, or whose column was deleted.
+            lacking = [
+                item
+                for item in items
+                if item.test is None and not any(f"mark {item.key}" in t.columns for t in tables)
+            ]
+            if works and (lacking or not tables):
+                free = (name if n == 1 else f"{name[:26]} ({n})" for n in count(1))
+                title = next(title for title in free if title.casefold() not in titles)
+                titles.append(title.casefold())
+                tables.append(_new_table(name, title, lacking if tables else items, not tables))
+                new = Package(to_bytes(tables[-1].tab.parent))
+                if package:
+                    package.add_tab(title, new)
+                package = package or new
+            has: dict[str, set[str]] = defaultdict(set)
+            for table in tables:
+                for code, _ in self.rows(table):
+                    has[code] |= table.columns.keys()
+            for table in tables:
+                filled = (
+                    c.row for line in table.tab.iter_rows() for c in line if c.value is not None
+                )
+                merged = (area.max_row for area in table.tab.merged_cells.ranges)
+                free_rows = count(max([*filled, *merged]) + 1)
+                for work in (w for w in works if not table.columns.keys() <= has[w.row]):
+                    assert package is not None
+                    package.add_row(table.tab.title, next(free_rows), _new_row(work, table))
+                    has[work.row] |= table.columns.keys()
+                    changed = True
+        return bytes(package) if package and changed else None
+
+    def save(self, content: bytes) -> None:
+        if self.path.exists():
+            if self.path.read_bytes() != self.data:
+                raise self.error("It was saved while it was being read. Grade again.")
+            keep_copy(self.path)
+        write_workbook(self.path, content)
 
 
-def _sheet_name(assignment: str) -> str:
-    return assignment.translate(dict.fromkeys(map(ord, "[]:*?/\\"), "_"))[-31:]
+def _only_adds_up(table: Table, row: int, formula: str) -> bool:
+    """Whether this is the sum that a first-format sheet came with, and not the teacher's own."""
+    if "file" in table.columns or not (found := ROW_SUM.fullmatch(formula)):
+        return False
+    parts = {c for key, c in table.columns.items() if key.startswith(("mark ", "adjustment"))}
+    (cells,) = table.tab[found[1]]
+    added = {c.column for c in cells if c.column in parts or (c.value and c.data_type != "s")}
+    return added == parts
 
 
-def _fresh(book: Workbook, name: str) -> Worksheet:
-    place = book.sheetnames.index(name) if name in book else None
-    if name in book:
-        del book[name]
-    return book.create_sheet(name, place)
+def _is_bare(tab: Worksheet, column: int) -> bool:
+    (values,) = tab.iter_cols(column, column, values_only=True)
+    return sum(value is not None for value in values) == 1
 
 
-def _headings(items: list[Item]) -> dict[str, str]:
-    return {
-        "student": say("Student"),
-        **{f"mark {item.key}": f"{item.title} (/{item.points:g})" for item in items},
-        "adjustment": say("Adjustment"),
-        "total": say("Total") + f" (/{sum(item.points for item in items):g})",
-        "comment": say("Your comment to the student"),
-        "notes": say("Notes"),
-        "file": say("File"),
-    }
+def keep_copy(path: Path) -> None:
+    copies = (path.parent / "earlier" / f"{path.stem}-{n}.xlsx" for n in count(1))
+    write_atomically(next(copy for copy in copies if not copy.exists()), path.read_bytes())
 
 
-def _merge(results: list[Result], earlier: list[Row]) -> list[Row]:
-    """A row for each result, then the earlier rows that none of them takes over."""
-    rows = [Row({"student": printable(r.student), "file": printable(r.file.path)}) for r in results]
-    before: dict[int, Row] = {}
-    for key in ("file", "student"):
-        for index, row in enumerate(rows):
-            same = [old for old in earlier if (old.written.get(key) or old[key]) == row[key]]
-            if same and index not in before:
-                before[index] = same[0]
-                earlier = [old for old in earlier if old is not same[0]]
-    for index, (result, row) in enumerate(zip(results, rows, strict=True)):
-        _fill(row, result, before.get(index, Row()))
-    for row in earlier:
-        if row.written:
-            row.written["notes"] = str(Note("earlier"))
-    return rows + earlier
+def write_workbook(path: Path, content: bytes) -> None:
+    try:
+        write_atomically(path, content)
+    except PermissionError as error:
+        raise PermissionError(f"Cannot write {path}. If it is open in Excel, close it.") from error
 
 
-def _fill(row: Row, result: Result, old: Row) -> None:
-    row.typed, notes = old.typed, list(result.notes)
-    for item in result.assignment.exercises:
-        points = row.written[f"mark {item.key}"] = result.marks[item.key].points
-        if row[f"mark {item.key}"] != points:
-            notes.append(Note("overridden", f"{points:g}", item.title))
-    for item in result.assignment.questions:
-        answer = [(cell.text, cell.images) for cell in result.written[item.key]]
-        key, digest = f"answer {item.key}", hashlib.sha256(ascii(answer).encode()).hexdigest()[:12]
-        row.written[key] = digest
-        if f"mark {item.key}" in row.typed and old.written.get(key, digest) != digest:
-            notes.append(Note("rewritten", where=item.title))
-        elif not answer:
-            notes.append(Note("unanswered", where=item.title))
-    for item in result.assignment.items:  # pasting gets past the sheet's own validation
-        mark = row[f"mark {item.key}"]
-        if mark is not None and not (isinstance(mark, int | float) and 0 <= mark <= item.points):
-            notes.append(Note("odd_mark", f"{item.points:g}", item.title))
-    row.written["notes"] = "\n".join(map(str, notes)) or None
+# ---- Which row is whose
 
 
-def _write_table(
-    sheet: Worksheet, headings: dict[str, str], items: list[Item], rows: list[Row]
-) -> None:
-    letters = {key: get_column_letter(n) for n, key in enumerate(headings, start=1)}
-    _write_headings(sheet, {text: WIDTHS.get(key, 14) for key, text in headings.items()})
-    by_hand = {"adjustment", "comment", *(f"mark {i.key}" for i in items if i.test is None)}
-    for number, row in enumerate(rows, start=2):
-        for column, key in enumerate(headings, start=1):
-            cell, typed = put(sheet, number, column, row[key]), row.typed.get(key)
-            formula = f"=SUM(B{number}:{letters['adjustment']}{number})" if key == "total" else None
-            if typed and isinstance(typed.formula, str):
-                formula = Translator(typed.formula, typed.origin).translate_formula(cell.coordinate)
-            if formula:
-                cell.value, cell.quotePrefix = formula, False
-            cell.alignment = Alignment(vertical="top", wrap_text=key in ("notes", "comment"))
-            cell.font = Font(name="Calibri", size=11, bold=key == "total")
-            if key in by_hand:
-                cell.fill = TO_FILL
-        lines = sum(1 + text_width(line) // 70 for line in (row["notes"] or "").split("\n"))
-        sheet.row_dimensions[number].height = 15 * min(lines, 12)
+def give_rows(new: list[Submission], old: list[Submission]) -> list[Submission]:
+    """Give each new submission the row of an old one with the same content, or a row of its own.
+
+    Returns the old ones that are left. A path only decides among files of equal content.
+    """
+    found = accounts(work.path for work in old + new)
+    ids = {path: account.id for path, account in found.items() if account}
+    pairs = [
+        (work, before)
+        for work in new
+        for before in old
+        if _same_content(work, before)
+        and len({ids.get(work.path), ids.get(before.path)} - {None}) < 2
+    ]
+    times = Counter(id(work) for pair in pairs for work in pair)
+    tests: list[Callable[[Submission, Submission], object]] = [
+        lambda work, before: work.path == before.path,
+        lambda work, before: work.label == before.label,
+        # It was renamed, unless it has a twin. An untouched notebook could be anybody's.
+        lambda work, before: (
+            (work.attempted if before.digest else work.answered)
+            and times[id(work)] == times[id(before)] == 1
+        ),
+    ]
+    for test in tests:
+        taken = {work.row for work in new}
+        fitting = [(w, b) for w, b in pairs if not w.row and b.row not in taken and test(w, b)]
+        rivals = Counter(id(work) for pair in fitting for work in pair)
+        for work, before in fitting:
+            if rivals[id(work)] == rivals[id(before)] == 1:
+                work.row, work.filled_in = before.row, before.filled_in
+    taken, codes = {work.row for work in new}, {work.row for work in old}
+    for work in (work for work in new if not work.row):
+        tries = (f"{work.digest[:8]}-{digest_of((work.path, n))[:3]}" for n in count())
+        work.row = next(code for code in tries if code not in codes)
+        codes.add(work.row)
+    return [work for work in old if work.row not in taken]
+
+
+def _same_content(work: Submission, before: Submission) -> bool:
+    """Of a row of a first-format sheet, only the written answers are known."""
+    if before.digest:
+        return work.digest.startswith(before.digest)
+    return bool(work.marks) and not before.notes and work.answer_digests == before.answer_digests
+
+
+# ---- New tabs and rows
+
+
+def _name(work: Submission) -> str:
+    return str(work.filled_in.get("student", ""))
+
+
+def _new_row(work: Submission, table: Table) -> dict[int, str]:
+    texts = {key: str(work.filled_in.get(key, "")) for key in ("student", "number", "file")}
+    # In a first-format sheet, the column of files holds the codes too.
+    texts["row"] = work.row if "file" in table.columns else f"{printable(work.path)} {work.row}"
+    if not CODE.search(work.row):
+        texts["row"] = work.row
+    return {column: texts.get(key, "") for key, column in table.columns.items()}
+
+
+def _new_table(assignment: str, title: str, items: list[Item], whole: bool) -> Table:
+    headings = {"student": say("Student"), "number": say("Student number"), "row": say("Code")}
+    questions = [item for item in items if item.test is None]
+    headings |= {f"mark {item.key}": f"{item.title} (/{item.points:g})" for item in questions}
+    if whole:
+        headings |= {"adjustment": say("Adjustment"), "comment": say("Your comment to the student")}
+    to_fill = headings.keys() - {"student", "number", "row"}
+    for item in (item for item in items if item.test is not None):
+        task = f"{item.title} (/{item.points:g})"
+        headings[f"mark {item.key}"] = say("Override: {task}", task=task)
+    if whole:
+        headings["total"] = say("Override: {task}", task=say("Total"))
+    headings["file"] = say("File")
+
+    tab = openpyxl.Workbook().active
+    tab.title, columns = title, {key: column for column, key in enumerate(headings, start=1)}
+    for key, column in columns.items():
+        put(tab, 1, column, f"tfm-course/{assignment}/{key}/{headings[key]}")
+        style = tab.column_dimensions[get_column_letter(column)]
+        style.font = Font(name="Calibri", size=11)
+        style.alignment = Alignment(vertical="center", wrap_text=key == "comment")
+        if key in ("student", "number", "row", "file"):
+            style.number_format = "@"  # or a spreadsheet would turn 007 into 7
+        if key in to_fill:
+            style.fill = TO_FILL
+    tab.row_dimensions[1].hidden = True
+    write_headings(tab, 2, [(text, WIDTHS.get(key, 14)) for key, text in headings.items()])
     for item in items:
         rule = DataValidation("decimal", formula1="0", formula2=str(item.points), allow_blank=True)
         rule.showErrorMessage = True
         rule.error = say("Type a number from 0 to {points}.", points=item.points)
-        rule.add("{0}2:{0}{1}".format(letters[f"mark {item.key}"], len(rows) + 1))
-        sheet.add_data_validation(rule)
-    sheet.row_dimensions[1].height = 62
-    sheet.auto_filter.ref = sheet.dimensions
+        rule.add("{0}3:{0}5000".format(get_column_letter(columns[f"mark {item.key}"])))
+        tab.add_data_validation(rule)
+    return Table(assignment, tab, columns)
 
 
-def _write_headings(sheet: Worksheet, widths: dict[str, int]) -> None:
-    for column, (text, width) in enumerate(widths.items(), start=1):
-        cell = put(sheet, 1, column, text)
+def put(tab: Worksheet, row: int, column: int, value: object) -> None:
+    """Text stays text, even =1+1 or 007."""
+    cell = tab.cell(row, column, printable(value) if isinstance(value, str) else value)
+    if isinstance(value, str):
+        cell.data_type, cell.quotePrefix = "s", True
+    cell.font = Font(name="Calibri", size=11)
+    cell.alignment = Alignment(vertical="top", wrap_text=True)
+
+
+def write_headings(tab: Worksheet, row: int, headings: list[tuple[str, int]]) -> None:
+    """Each heading comes with the width of its column."""
+    for column, (text, room) in enumerate(headings, start=1):
+        put(tab, row, column, text)
+        cell = tab.cell(row, column)
         cell.font, cell.fill = Font(name="Calibri", size=11, bold=True), HEADING
-        cell.alignment = Alignment(vertical="top", wrap_text=True)
-        sheet.column_dimensions[cell.column_letter].width = width
-    sheet.freeze_panes = "B2"
-
-
-def _write_left_out(book: Workbook, files: list[tuple[str, Note]]) -> None:
-    for language in LANGUAGES:
-        with speaking(language):
-            if say("Not graded") in book:
-                del book[say("Not graded")]
-    if files:
-        sheet = book.create_sheet(say("Not graded"))
-        _write_headings(sheet, {say("File"): 60, say("Why"): 90})
-        for number, (path, note) in enumerate(files, start=2):
-            put(sheet, number, 1, path)
-            put(sheet, number, 2, str(note))
+        tab.column_dimensions[cell.column_letter].width = room
+    lines = max(2 + width(text) // room for text, room in headings)
+    tab.row_dimensions[row].height = 15 * lines
+    tab.auto_filter.ref = f"A{row}:{get_column_letter(len(headings))}{row}"
+    tab.freeze_panes = f"B{row + 1}"
+    tab.page_setup.orientation = "landscape"

@@ -8,15 +8,14 @@ import ast
 import copy
 import json
 import linecache
-import re
+import os
+import subprocess
 import sys
-import time
 import traceback
 import types
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import tfm_helpers
 
@@ -27,14 +26,34 @@ from ..exercises import all_exercises
 from ..feedback import Feedback
 
 MAX_MESSAGE = 4000
-TIMING_MAGIC = re.compile(r"(?m)^([ \t]*)%time +")
-NOT_PYTHON = re.compile(r"(?m)^([ \t]*)(?:%%?[a-z].*|![^=].*|\?*[\w.]+\?+|pip install .*)$")
+# A process beside this one, since no thread can interrupt an endless loop inside a C function.
+# Its input is the pipe from `grade`, which the system closes even if `grade` is killed.
+GUARD = """
+import contextlib, os, psutil, sys
+worker = psutil.Process(int(sys.argv[1]))
+sys.stdin.read()
+for process in [worker, *worker.children(recursive=True)]:
+    if process.pid != os.getpid():
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+"""
 
-Event = dict[str, Any]
+Event = dict[str, object]
 
 
 class Refused(BaseException):
     """A test ends with this outcome."""
+
+
+class Shell:
+    """Stands in for IPython. `!pip install` and its like have no business on this computer."""
+
+    def run_line_magic(self, name: str, line: str) -> None:
+        if name == "time":
+            exec(line, vars(sys.modules["__main__"]))
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *_, **__: None
 
 
 class Session:
@@ -43,32 +62,32 @@ class Session:
         self.testing = False
         self.passed: list[str] = []
         self.module = types.ModuleType("__main__")
-        vars(self.module).update(display=lambda *_, **__: None, input=self.input)
+        vars(self.module).update(display=lambda *_, **__: None, input=self.input, get_ipython=Shell)
         sys.modules["__main__"], self.real_main = self.module, sys.modules["__main__"]
 
-    def input(self, *_: Any) -> str:
+    def input(self, *_: object) -> str:
         raise Refused({"problem": "input"})
 
-    def run(self, step: Event) -> Event:
-        self.testing, self.passed = step["is_test"], []
+    def run(self, name: str, code: str, is_test: bool, stop: int | None, **_: object) -> Event:
+        self.testing, self.passed = is_test, []
         tfm_helpers.assert_passes = self.judge  # type: ignore[assignment]
         set_language(self.language)
+        linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
         try:
-            for index, statement in enumerate(_parse(step["code"], step["name"])[: step["stop"]]):
-                self.report({"name": step["name"], "statement": index})
-                code = compile(ast.Module([statement], []), step["name"], "exec")
-                exec(code, vars(self.module))
+            for index, statement in enumerate(ast.parse(code, name).body[:stop]):
+                self.report({"name": name, "statement": index})
+                exec(compile(ast.Module([statement], []), name, "exec"), vars(self.module))
         except Refused as refusal:
             return refusal.args[0]
         except SystemExit:
             return {"problem": "exit"}
         except BaseException as error:
-            return _describe(error, step["name"])
-        if self.testing and "assert_passes(" in step["code"] and not self.passed:
+            return _describe(error, name)
+        if self.testing and "assert_passes(" in code and not self.passed:
             return {"problem": "tampered"}
         return {"status": "passed", "message": "\n".join(self.passed)}
 
-    def judge(self, name: str, answer: Any) -> None:
+    def judge(self, name: str, answer: object) -> None:
         """Stands in for `assert_passes`. The student's own calls of that count for nothing."""
         if not self.testing:
             return
@@ -81,7 +100,7 @@ class Session:
         if isinstance(exercise, Exercise):
             if any(check(name, mistake.example).passed for mistake in exercise.mistakes):
                 raise Refused({"problem": "tampered"})
-            if _calls_solution(exercise, answer):
+            if callable(answer) and _calls_solution(exercise, answer):
                 raise Refused({"problem": "borrowed"})
         self.passed.append(feedback.message)
 
@@ -91,7 +110,7 @@ def _outcome(feedback: Feedback) -> Event:
     return {"status": feedback.status, "message": message, "mistake": feedback.mistake}
 
 
-def _calls_solution(exercise: Exercise, answer: Callable[..., Any]) -> bool:
+def _calls_solution(exercise: Exercise, answer: Callable[..., object]) -> bool:
     called = set()
     case = copy.deepcopy(next(iter(exercise.cases())))
     sys.setprofile(lambda frame, event, argument: called.add(id(frame.f_code)))
@@ -99,19 +118,6 @@ def _calls_solution(exercise: Exercise, answer: Callable[..., Any]) -> bool:
         answer(*case)
     sys.setprofile(None)
     return id(getattr(exercise.solution, "__code__", None)) in called
-
-
-def _parse(code: str, name: str) -> list[ast.stmt]:
-    """Magics and shell commands are left out: `!pip install` has no business on this computer."""
-    try:
-        tree = ast.parse(code, name)
-    except SyntaxError:
-        code = NOT_PYTHON.sub(r"\1pass", TIMING_MAGIC.sub(r"\1", code))
-        if indent := re.match(r"\n*([ \t]+)", code):  # Jupyter forgives a cell that is all indented
-            code = re.sub(rf"(?m)^{indent[1]}", "", code)
-        tree = ast.parse(code, name)
-    linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
-    return tree.body
 
 
 def _describe(error: BaseException, name: str) -> Event:
@@ -126,6 +132,8 @@ def _describe(error: BaseException, name: str) -> Event:
 
 
 def main(steps: str, events: str, language: str) -> None:
+    guard = subprocess.Popen([sys.executable, "-P", "-c", GUARD, str(os.getpid())], stdin=0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     all_exercises()  # loaded before any clock starts
     with Path(events).open("a", encoding="ascii") as file:
 
@@ -136,9 +144,9 @@ def main(steps: str, events: str, language: str) -> None:
         session = Session(report, language)
         for step in json.loads(Path(steps).read_text(encoding="ascii")):
             report({"name": step["name"], "statement": 0})
-            report({"name": step["name"], "outcome": session.run(step)})
+            report({"name": step["name"], "outcome": session.run(**step)})
         report({"done": True})
-    time.sleep(60)  # stays, so that whatever the student's code started can be found and ended
+    guard.wait()  # stays, so that whatever the student's code started can be found and ended
 
 
 if __name__ == "__main__":

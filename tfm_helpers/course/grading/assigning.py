@@ -1,12 +1,20 @@
-"""The teacher's version of an assignment: nbgrader's "source" notebook, with the solutions."""
+"""Writing assignments in nbgrader's format: the source, with the solutions, and the release."""
 
 import ast
+import copy
+import hashlib
+import json
+import os
 import re
-from typing import Any
+from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
+from nbgrader.converters import GenerateAssignment
+from nbgrader.nbgraderformat import MetadataValidator, ValidationError
+from nbgrader.preprocessors import IncludeHeaderFooter, InstantiateTests, SaveCells
 
+from ...atomic import write_atomically
 from ...language import current_language, say, speaking
 from .material import (
     EXERCISE_POINTS,
@@ -18,6 +26,8 @@ from .material import (
     read_material,
 )
 
+RECORD = ".tfm-assignments.json"  # the hash of each file when it was written
+NEED_A_COURSE = (IncludeHeaderFooter, InstantiateTests, SaveCells)  # its settings or its database
 IMPORTS = """\
 import math
 
@@ -39,6 +49,8 @@ def source_notebook(number: str, language: str) -> NotebookNode:
     with speaking(language):
         cells = [
             _cell("markdown", f"ch{number}-opening", _opening(material.title, number)),
+            # It has no nbgrader metadata, so nbgrader neither empties it nor restores it.
+            nbformat.v4.new_markdown_cell(_name_form(), id=f"ch{number}-student"),
             _cell("code", f"ch{number}-set-up", _set_up(material.set_up, list(tasks.values()))),
         ]
         for place, (name, task) in enumerate(tasks.items(), start=1):
@@ -70,6 +82,13 @@ def _opening(title: str, number: str) -> str:
         "file, restart the kernel, run every cell, and save.",
         title=title,
         points=points,
+    )
+
+
+def _name_form() -> str:
+    return say(
+        "Double-click this cell, and fill in your own name and student number.\n\n"
+        "**Name:** YOUR NAME HERE\n\n**Student number:** YOUR NUMBER HERE"
     )
 
 
@@ -144,9 +163,69 @@ def _prompt(heading: str, points: int, context: str | None, text: str) -> str:
 def _cell(
     kind: str, key: str, text: str, *, solution: bool = False, points: int | None = None
 ) -> NotebookNode:
-    marks: dict[str, Any] = {"schema_version": 3, "grade_id": key, "task": False}
+    marks: dict[str, object] = {"schema_version": 3, "grade_id": key, "task": False}
     marks |= {"solution": solution, "locked": not solution, "grade": points is not None}
     if points is not None:
         marks["points"] = points
     new = nbformat.v4.new_code_cell if kind == "code" else nbformat.v4.new_markdown_cell
     return new(text, id=key, metadata={"nbgrader": marks})
+
+
+# ---- The students' version, and writing both
+
+
+def release_notebook(source: NotebookNode) -> NotebookNode:
+    """What `nbgrader generate_assignment` makes of `source`."""
+    notebook = copy.deepcopy(source)
+    for step in GenerateAssignment.preprocessors.default():
+        if step not in NEED_A_COURSE:
+            notebook, _ = step().preprocess(notebook, {})
+    return notebook
+
+
+def read_source(path: Path) -> NotebookNode:
+    """A source notebook that the teacher may have edited."""
+    try:
+        notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
+        MetadataValidator().validate_nb(notebook)
+        release_notebook(notebook)
+    except (ValueError, RuntimeError, AttributeError, ValidationError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(
+            f"nbgrader cannot use {path}: {reason:.200} Repair it, or move it and assign again."
+        ) from error
+    return notebook
+
+
+def write_assignments(folder: Path, numbers: list[str], language: str) -> dict[str, str]:
+    """Fill source/ and release/, and say of each file: "written", "unchanged" or "kept".
+
+    The release is made from the source that is in the folder, so it follows the teacher's edits.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file. Name a folder, new or existing.")
+    states = {}
+    for number in numbers:
+        name = assignment_name(number, language)
+        source, release = (f"{part}/{name}/{name}.ipynb" for part in ("source", "release"))
+        states[source] = _write(folder, source, source_notebook(number, language))
+        states[release] = _write(folder, release, release_notebook(read_source(folder / source)))
+    return states
+
+
+def _write(folder: Path, name: str, notebook: NotebookNode) -> str:
+    """A file is replaced only if it is still byte for byte as it was written here."""
+    try:
+        record = dict(json.loads((folder / RECORD).read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError):
+        record = {}
+    file, content = folder / name, f"{nbformat.writes(notebook)}\n".encode()
+    if os.path.lexists(file):
+        if (present := file.read_bytes()) == content:
+            return "unchanged"
+        if hashlib.sha256(present).hexdigest() != record.get(name):
+            return "kept"
+    write_atomically(file, content)
+    record[name] = hashlib.sha256(content).hexdigest()
+    write_atomically(folder / RECORD, json.dumps(record, indent=1).encode("utf-8"))
+    return "written"

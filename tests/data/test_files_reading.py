@@ -1,9 +1,11 @@
 """Files as people save them: each gives the clean rows, a warning or an error, never a misread."""
 
 import csv
+import itertools
 import json
 import re
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -237,48 +239,57 @@ def test_five_rows_are_enough_to_tell_the_encoding(file, encoding):
     assert read_labelled(path) == read_labelled(path, encoding=encoding[:6]) == TRADITIONAL
 
 
-@pytest.mark.parametrize("encoding", ["big5", "gbk"])
-def test_only_the_labels_are_chinese(file, encoding):
-    rows = [("A lovely room", "正面"), ("Far too noisy", "負面"), ("We will be back", "正面")]
-    assert read_labelled(file(lines("{t},{c}", rows), encoding=encoding)) == rows
-
-
-def test_an_ambiguous_encoding_shows_both_readings(file):
-    path = file("text,label\nA lovely room,好\nFar too noisy,差\n", encoding="gbk")
-    with pytest.raises(ValueError, match='ambiguous: encoding="gb18030" gives .好 差.*"cp950"'):
-        read_labelled(path)
-    assert read_labelled(path, encoding="gbk")[1] == ("Far too noisy", "差")
-
-
-def test_korean_is_not_mistaken_for_chinese(file):
-    rows = [("방이 깨끗하고 조용해서 좋았습니다", "1"), ("직원들이 너무 불친절했어요", "0")]
-    path = file("text,label\n" + lines("{t},{c}", rows), encoding="cp949")
-    with pytest.raises(ValueError, match='ambiguous.*encoding="cp949" gives .방이'):
-        read_labelled(path)
-    assert read_labelled(path, encoding="cp949") == rows
-
-
-def test_western_european_is_read_with_a_warning(file):
-    rows = [("It’s a nice café", "pos"), ("Don’t go", "neg")]
-    with pytest.warns(UserWarning, match="cp1252.*encoding="):
-        assert (
-            read_labelled(file("text,label\n" + lines("{t},{c}", rows), encoding="cp1252")) == rows
-        )
-
-
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
+        ("A lovely room 好", "gbk"),
         ("とても静かで、よいホテルでした", "shift_jis"),
         ("とても静かで、よいホテルでした", "euc_jp"),
+        ("東京都知事選挙結果発表", "euc_jp"),
+        ("방이 깨끗하고 조용해서 좋았습니다", "cp949"),
         ("Очень хорошая гостиница", "cp1251"),
+        ("Don’t go", "cp1252"),
+        ("Très bon séjour", "cp1252"),
     ],
 )
-def test_other_encodings_are_not_mistaken_for_chinese(file, text, encoding):
-    path = file(f"text,label\n{text},1\n", encoding=encoding)
-    with pytest.raises(ValueError, match="encoding="):
+@pytest.mark.parametrize("count", [1, 40])
+def test_an_encoding_that_is_not_certain_is_asked_for(file, text, encoding, count):
+    path = file("text,label\n" + f"{text},1\n" * count, encoding=encoding)
+    with pytest.raises(ValueError, match="Line 2 .*encoding="):
         read_labelled(path)
-    assert read_labelled(path, encoding=encoding) == [(text, "1")]
+    assert read_labelled(path, encoding=encoding) == [(text, "1")] * count
+
+
+def test_big5_is_read_as_windows_writes_it(file):
+    rows = [*TRADITIONAL, ("約翰‧史密斯～", "體育")]
+    assert read_labelled(file(lines("{t},{c}", rows), encoding="cp950")) == rows
+
+
+def test_big5_with_a_sign_that_only_windows_has_is_not_read_as_gbk(file):
+    rows = [*TRADITIONAL, ("票價€5", "體育")] * 20
+    path = file(lines("{t},{c}", rows), encoding="cp950")
+    with pytest.raises(ValueError, match="encoding=.*cp950"):
+        read_labelled(path)
+    assert read_labelled(path, encoding="cp950") == rows
+
+
+def test_utf8_with_one_damaged_byte_is_never_read_as_something_else(file):
+    data = lines("{t},{c}").encode()
+    for place in (n for n, byte in enumerate(data[:120]) if byte > 127):
+        line = data[:place].count(b"\n") + 1
+        with pytest.raises(ValueError, match=f"Line {line} is not valid.*encoding="):
+            read_labelled(file(data[:place] + b"?" + data[place + 1 :]))
+
+
+@pytest.mark.parametrize("text", ["~{<:Ky2;S{~}", "+ZeVnLIqe-", "GIF89a", "<meta charset=big5>"])
+def test_utf8_that_resembles_something_else(file, text):
+    for texts in ([text, "plain"], [text, "中文"]):
+        assert read_texts(file("\n".join(texts), "a.txt")) == texts
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_overrides_the_argument(file, encoding):
+    assert read_labelled(file(lines("{t},{c}"), encoding=encoding), encoding="gbk") == ROWS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
@@ -338,6 +349,11 @@ def test_json_numbers_stay_as_typed_and_gaps_are_reported(file):
         ('{"text": ["a", "b"], "label": ["x"]}', "a.json", "differ in length"),
         (json.dumps({"train": OBJECTS, "test": OBJECTS}), "a.json", "several lists"),
         ("[" * 100_000, "a.json", "nested too deeply"),
+        (b"PAR1\x15\x04" + bytes(50) + b"PAR1", "a.parquet", "Parquet file. Convert"),
+        ("a,b;c\nd,e;f\n", "b.csv", "delimiter=';'"),
+        (lines("{t}，{c}"), "b.txt", "delimiter="),
+        (lines("{t} __label__{c}"), "a.txt", "fastText"),
+        (lines("A0{n},{t}"), "a.csv", "No column looks like the label"),
         ("7", "a.json", "single JSON value"),
     ],
     ids=lambda value: ascii(value)[:20],
@@ -357,6 +373,8 @@ def test_unusable_files_say_why(file, content, name, message):
         ({"text": True}, "from 0 up"),
         ({"encoding": "chinese?!x"}, "no encoding="),
         ({"encoding": "big5"}, "not valid big5"),
+        ({"delimiter": ""}, "delimiter must be"),
+        ({"delimiter": 9}, "delimiter must be"),
         ({"sheet": 0}, "no sheets"),
     ],
 )
@@ -403,3 +421,166 @@ def test_read_texts_keeps_every_row_in_its_place(file):
         assert read_texts(file("id,text\n1,one\n2,\n\n4,four\n")) == ["one", "", "", "four"]
     with pytest.raises(ValueError, match="line 3 there are more cells"):
         read_texts(file("text,note\none,a\ntwo, three,b\n"))
+
+
+@pytest.mark.parametrize("pattern", ["{t},{c}", "{c},{t}", "{n},{t},{c}", "{c};{t}", "{t}\t{c}"])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("体育", "财经", "科技"),
+        ("sport", "real estate", "tech"),
+        "012",
+        "+-?",
+        ("物流/配送", "产品质量问题", "其他"),
+    ],
+)
+def test_stray_quotes_anywhere_in_a_file_sorted_by_label_merge_no_rows_in_silence(
+    file, pattern, labels
+):
+    head = pattern.format(t="text", c="label", n="id") + "\n"
+    for start, end in itertools.combinations(range(6), 2):
+        rows = [(f"第{n}条新闻的标题", labels[(n + 1) // 3]) for n in range(6)]
+        rows[start] = ('"' + rows[start][0], rows[start][1])
+        rows[end] = (rows[end][0] + '"', rows[end][1])
+        path = file(head + lines(pattern, rows))
+        for read, expected in ((read_labelled, rows), (read_texts, [t for t, _ in rows])):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                try:
+                    if read(path) != expected:  # only two rows, with labels unlike any others
+                        assert end == start + 1 and labels[0] in ("+", "物流/配送")
+                        assert f"runs on from line {start + 2} " in str(caught[0].message)
+                except ValueError as error:
+                    assert f"lines {start + 2} to {end + 2}, which look like" in str(error)
+
+
+def test_a_whole_class_between_two_stray_quotes(file):
+    rows = [('"Rain all week', "weather"), *[("Rates fall", "money")] * 3, ('It is 5"', "tech")]
+    with pytest.warns(UserWarning, match="quote .* line 2"):
+        assert read_labelled(file("text,label\n" + lines("{t},{c}", rows))) == rows
+
+
+@pytest.mark.parametrize("pattern", ['"{t}",{c}', '{c},"{t}"', '{n},"{t}",{c}'])
+def test_real_line_breaks_in_prose_with_commas_stay_in_their_text(file, pattern):
+    texts = [
+        "Well, fine\nHowever, cold\nStill, cheap",
+        "Dear sir,\nThanks,\nAnn",
+        "很好,推荐。\n就是有点吵,有点远,别的都好。",
+    ]
+    rows = list(zip(texts, ["pos", "neg", "pos"], strict=True))
+    head = pattern.replace('"', "").format(t="text", c="label", n="id") + "\n"
+    assert read_labelled(file(head + lines(pattern, rows))) == rows
+
+
+def test_quotes_over_several_lines_of_one_column_are_reported(file):
+    with pytest.warns(UserWarning, match="runs on from line 2"):
+        assert read_texts(file('text\n"one\ntwo"\nthree\n')) == ["one\ntwo", "three"]
+
+
+@pytest.mark.parametrize(
+    ("top", "pattern"),
+    [
+        ("Title,Weekly news\nAuthor,The desk\nid,text", "{n},{t}"),
+        ("标题,每周新闻\n日期,2024-05-01\n\n编号,内容", "{n},{t}"),
+        ("Description,Weekly news\nsource,text", "web,{t}"),
+        ("Weekly news\n\ntext", "{t}"),
+        ("Title,Weekly news\nAuthor,The desk\nid,remark", "{n},{t}"),
+    ],
+)
+def test_a_block_above_the_header_is_not_data(file, top, pattern):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert read_texts(file(f"{top}\n" + lines(pattern))) == TEXTS
+
+
+@pytest.mark.parametrize("top", ["Title,Weekly news", "Owner,Ann\nDate,2024-05-01\n"])
+@pytest.mark.parametrize("name", ["comment", "稿件"])
+def test_two_rows_that_could_each_be_the_header(file, top, name):
+    path = file(f"{top}\n结论,{name}\n" + lines("{c},{t}"))
+    for read, expected in ((read_labelled, ROWS), (read_texts, TEXTS)):
+        with pytest.raises(ValueError, match=f"'{name}'.*may be the header.*text="):
+            read(path)
+        with pytest.warns(UserWarning, match="Left out lines? 1"):
+            assert read(path, text=name) == expected
+
+
+def test_a_text_that_spills_into_a_named_column_is_reported(file):
+    with pytest.warns(UserWarning, match="line 7 may have been cut at a comma"):
+        read_labelled(file("label,text,note\n" + lines("{c},{t},") + "财经,Cheap, clean\n"))
+
+
+@pytest.mark.parametrize(
+    ("head", "pattern", "kept"),
+    [
+        ("记者,今日要闻摘录", "R-0{n},{t}", []),
+        ("Timestamp,What caught your eye today?", "2024/5/{n} 10:00,{t}", []),
+        ("来源,稿件", "web,{t}", ["稿件"]),
+        ("稿件", "{t}", ["稿件"]),
+        ("你今天看到了什么新闻？", "{t}", ["你今天看到了什么新闻？"]),
+    ],
+)
+def test_read_texts_reports_a_header_with_unknown_names(file, head, pattern, kept):
+    path = file(f"{head}\n" + lines(pattern))
+    with pytest.warns(UserWarning, match="Line 1 "):
+        assert read_texts(path) == kept + TEXTS
+    assert read_texts(path, text=head.split(",")[-1]) == TEXTS
+
+
+@pytest.mark.parametrize("names", [("type", "gold"), ("topic", "stance"), ("类型", "结论")])
+def test_a_vague_name_does_not_beat_another_column_of_classes(file, names):
+    path = file("text,{},{}\n".format(*names) + lines("{t},x{c},{c}"))
+    with pytest.raises(ValueError, match="'{}'.*'{}'.*label=".format(*names)):
+        read_labelled(path)
+    assert read_labelled(path, label=names[1]) == ROWS
+    assert read_labelled(file(f"id,text,{names[0]}\n" + lines("{n},{t},{c}"))) == ROWS
+
+
+@pytest.mark.parametrize("head", ["", "label,text,,\n"])
+def test_a_text_that_spills_into_padding_is_joined(file, head):
+    path = file(head + lines("{c},{t},,") + "财经,Cheap, clean,\n财经,One, two, three\n")
+    texts = ["Cheap, clean", "One, two, three"]
+    with pytest.warns(UserWarning, match="too many cells on lines"):
+        assert read_labelled(path) == ROWS + [(text, "财经") for text in texts]
+    with pytest.warns(UserWarning, match="too many cells on lines"):
+        assert read_texts(path) == TEXTS + texts
+
+
+def test_padding_with_the_text_first(file):
+    path = file("text,label,,\n" + lines("{t},{c},,") + "Cheap, clean,财经,\nFine,财经,,ask Ann\n")
+    with pytest.warns(UserWarning) as caught:
+        assert read_labelled(path) == [*ROWS, ("Cheap, clean", "财经"), ("Fine", "财经")]
+    assert "cells on line 7" in str(caught[0].message) and "line 8" in str(caught[1].message)
+
+
+@pytest.mark.parametrize("delimiter", ["_!_", "::", "|||", "\x01", "，", " ", "<SEP>", ".*", "\\"])
+@pytest.mark.parametrize("head", [False, True])
+def test_any_delimiter_can_be_named(file, delimiter, head):
+    rows = [(f"{text},甲;乙", label) for text, label in ROWS] + [(f"前{delimiter}后", "体育")]
+    quoted = [*rows[:-1], (f'"{rows[-1][0]}"', "体育")]
+    content = "".join(f"{t}{delimiter}{c}\n" for t, c in [("text", "label")] * head + quoted)
+    assert read_labelled(file(content), delimiter=delimiter) == rows
+    assert read_texts(file(content), delimiter=delimiter) == [text for text, _ in rows]
+
+
+@pytest.mark.parametrize("read", [read_labelled, read_texts])
+def test_commas_do_not_hide_a_longer_delimiter(file, read):
+    with pytest.raises(ValueError, match="delimiter='_!_'"):
+        read(file(lines("{n}_!_{t}_!_甲,{c}")))
+
+
+def test_fasttext_is_named_and_the_advice_works(file):
+    rows = [("so good", "__label__a"), ("not, at all, good", "__label__b"), ("ok", "__label__c")]
+    path = file(lines("{c} {t}", rows), "train.txt")
+    for read in (read_labelled, read_texts):
+        with pytest.raises(ValueError, match='fastText.*delimiter=" ", text=1'):
+            read(path)
+    assert read_labelled(path, delimiter=" ", text=1) == rows
+
+
+def test_a_folder_for_each_class_is_named_and_the_advice_works(tmp_path):
+    for number, (text, label) in enumerate(ROWS):
+        (tmp_path / label).mkdir(exist_ok=True)
+        (tmp_path / label / f"{number}.txt").write_text(text, encoding="utf-8")
+    with pytest.raises(ValueError, match="folder for each class") as caught:
+        read_labelled(tmp_path)
+    assert sorted(eval(str(caught.value).splitlines()[1], {"Path": Path})) == sorted(ROWS)

@@ -2,6 +2,9 @@
 
 import csv
 import datetime
+import itertools
+import shutil
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -69,6 +72,33 @@ def test_a_wrongly_recorded_size_hides_no_rows(tmp_path):
     assert read_labelled(path) == ROWS
 
 
+def test_a_merged_label_belongs_to_each_of_its_rows(tmp_path):
+    rows = [
+        ("汇总",),
+        TABLE[0],
+        ("很干净", "好"),
+        ("很安静",),
+        (),
+        ("早餐丰富",),
+        ("太吵", "差"),
+        ("没标签",),
+    ]
+
+    def merge(book):
+        book["data"].merge_cells("A1:B1")
+        book["data"].merge_cells("B3:B6")
+
+    with pytest.warns(UserWarning, match=r"Dropped 1 of 5 rows \(row 8: no label"):
+        found = read_labelled(save(tmp_path / "a.xlsx", merge, data=rows))
+    assert found == [("很干净", "好"), ("很安静", "好"), ("早餐丰富", "好"), ("太吵", "差")]
+
+
+def test_cells_beside_the_table_are_reported(tmp_path):
+    path = save(tmp_path / "a.xlsx", data=[*TABLE, ("便宜", "好", "也很干净")])
+    with pytest.warns(UserWarning, match="row 5, cells to the right"):
+        assert read_labelled(path) == [*ROWS, ("便宜", "好")]
+
+
 def test_several_sheets(tmp_path):
     path = save(tmp_path / "a.xlsx", notes=[("Read me first",)], data=TABLE)
     with pytest.warns(UserWarning, match="only 'data' was read"):
@@ -114,6 +144,42 @@ def test_csv_has_a_byte_order_mark_and_no_formulas(tmp_path):
         texts, labels = zip(*list(csv.reader(file))[1:], strict=True)
     assert texts == ("'=1+1", "'+86 123", "'-_- 不好", "'@everyone", "#N/A", "007")
     assert labels[:4] == ("01", "-1", "'=A1", "好")
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_signs_and_apostrophes_come_back_as_they_were(tmp_path, name):
+    cells = ["".join(signs) for n in (1, 2, 3) for signs in itertools.product("'=+-@1", repeat=n)]
+    write_predictions(tmp_path / name, cells, cells[::-1])
+    assert read_labelled(tmp_path / name) == list(zip(cells, cells[::-1], strict=True))
+    assert read_texts(tmp_path / name) == cells
+
+
+def test_apostrophes_stay_in_a_file_from_elsewhere(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\n'@ann hello',a\n", encoding="utf-8-sig")
+    assert read_labelled(tmp_path / "a.csv") == [("'@ann hello'", "a")]
+
+
+def test_pandas_reads_signs_as_labels_and_a_dataframe_is_refused(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"text": list("abcde"), "label": ["+", "-", "++", "+1", "+/-"]})
+    write_predictions(tmp_path / "out.csv", frame["text"], frame["label"])
+    assert pandas.read_csv(tmp_path / "out.csv").to_dict() == frame.to_dict()
+    for texts, labels in ((frame, ["x", "y"]), (["a"], frame[["label"]])):
+        with pytest.raises(ValueError, match="whole table. Pass one column"):
+            write_predictions(tmp_path / "out.csv", texts, labels)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
+def test_libreoffice_runs_no_formula(tmp_path):
+    texts, labels = ["=1+1", "+1+1", "-1+2", "@SUM(1)"], ["+", "-", "+/-", "=2*3"]
+    write_predictions(tmp_path / "out.csv", texts, labels)
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "out.csv"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    _, *rows = openpyxl.load_workbook(tmp_path / "out.xlsx").active.iter_rows()
+    assert {cell.data_type for row in rows for cell in row} == {"s"}
+    assert [row[1].value for row in rows] == ["+", "-", "+/-", "'=2*3"]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """Users' own files. docs/your-data.md says what is read, and how.
 
-Reading has three steps. `formats` turns a file into a `Table` of strings, with the help of
-`decoding`, `delimited`, `json_rows` and `workbook`. `header` and `columns` find the text and the
-label in it. `reading` collects the rows, and reports those that it leaves out.
+`opening` turns a path into text. `delimited`, `json_rows` or `workbook` makes a `Table` of strings,
+`header` and `columns` find the text and the label in it, and `reading` collects the rows and
+reports those that it leaves out. `tagged` reads files of tagged tokens.
 """
 
 from .reading import read_labelled, read_texts

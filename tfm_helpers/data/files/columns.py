@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from .header import OWN, USUAL, find_header, fold, is_name, rank
-from .table import Column, Row, Table, Unreadable
+from .header import ID_NAME, OWN, USUAL, VAGUE, find_header, fold, is_name, rank
+from .table import Column, Row, Table, Unreadable, shape
 
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 STAMP = re.compile(r"(\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}日?[ T]?)?[\d:.+Z]*:?|https?://\S+")
 CODE = re.compile(r"[A-Za-z_#-]*\d[\w-]*", re.ASCII)  # such as A-0017, or a hash
 WORD = re.compile(r"\w+", re.ASCII)
-ID_NAME = re.compile(r"(.*[ _])?id|idx|index|no\.?|#|unnamed: 0|序号|序號|编号|編號")
 FEW = 20  # under this many rows, it is no surprise if every label differs
 
 
@@ -37,6 +36,10 @@ class Profile:
         return self.mostly(STAMP) and not self.mostly(NUMBER)
 
     @property
+    def repeats(self) -> bool:
+        return 1 < self.distinct < len(self.values)
+
+    @property
     def is_counter(self) -> bool:
         numbers = [int(v) for v in self.values if v.isdecimal() and len(v) < 19]
         rising = len(numbers) >= max(2, len(self.values) - 1)
@@ -50,14 +53,14 @@ class Profile:
 def find_columns(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
     """The number of each wanted column. The header and all above it are taken out of `table`."""
     above: list[Row] = []
-    if table.names is None and (place := find_header(table.rows, wanted)) is not None:
+    if table.names is None and (place := find_header(table.rows, wanted, strict=True)) is not None:
         above = _take_header(table, place)
     if not any(row.filled for row in table.rows):
         raise ValueError("It has no rows of data.")
     found = _choose(table, wanted)
-    if table.names is None:
-        _judge_first_row(table, found)
-    if table.names is None and table.delimiter == "," and wanted["text"] is None:
+    if table.names is None and (place := _unknown_header(table, found)) is not None:
+        above = _take_header(table, place)
+    if table.delimiter == "," and wanted["text"] is None:
         _refuse_cut_sentences(table, found)
     if lost := [row.line for row in above if all(row.cell(c) for c in found.values())]:
         table.notes.append(f"Left out {table.where(lost)}, above the header.")
@@ -74,6 +77,8 @@ def usual_width(table: Table) -> int:
         return max(size, max(padded, key=padded.__getitem__, default=size))
     if not table.delimiter:
         return max(widths, default=max(len(row.cells) for row in rows))
+    if table.delimiter == " " and len(widths) > 1:  # the words of a text are not columns
+        return 2
     return min((w for w, n in widths.items() if 5 * n >= max(widths.values())), default=1)
 
 
@@ -101,7 +106,8 @@ def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
     if width < len(wanted):
         raise ValueError(
             "It has only one column, and each row needs a text and a label, with a tab, a comma "
-            "or a semicolon between them. For a file with no labels, use read_texts."
+            "or a semicolon between them. If something else stands there, name it with "
+            "delimiter=. For a file with no labels, use read_texts."
         )
     found = {role: _given(columns, role, c) for role, c in wanted.items() if c is not None}
     if len(set(found.values())) < len(found):
@@ -116,6 +122,11 @@ def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
                     found[role] = likely[0].number
                 elif likely or by_contents:
                     raise _unclear(role, likely, columns)
+    if wanted.get("label", 0) is None and fold(columns[found["label"]].name) in VAGUE.split():
+        label = columns[found["label"]]
+        others = [column for column in columns if column.number not in found.values()]
+        if others and (rivals := [c for c in _label(others, "label") if c.repeats]):
+            raise _unclear("label", [label, *rivals], columns)
     return found
 
 
@@ -171,11 +182,16 @@ def _label(columns: list[Profile], role: str) -> list[Profile]:
         for column in _well_filled(columns, 0.2)
         if column.values
         and not (column.is_stamp or ID_NAME.fullmatch(fold(column.name)))
+        and (
+            column.repeats
+            or len(column.values) < 4
+            or not column.mostly(CODE)
+            or column.mostly(NUMBER)
+        )
         and (len(column.values) < FEW or column.distinct < 0.9 * len(column.values))
     ]
     left = [column for column in left if not column.is_counter] or left
-    repeating = [column for column in left if 1 < column.distinct < len(column.values)]
-    return repeating or left
+    return [column for column in left if column.repeats] or left
 
 
 def _unclear(role: str, likely: list[Profile], columns: list[Profile]) -> ValueError:
@@ -202,6 +218,8 @@ def _refuse_cut_sentences(table: Table, found: dict[str, int]) -> None:
     """If every text has an unquoted comma, its two halves look like two columns."""
     rows, text = table.sample(), found["text"]
     for other in {max(0, text - 1), text + 1} - set(found.values()):
+        if table.names is not None and table.names[other : other + 1] != [""]:
+            continue
         left, right = sorted((text, other))
         halves = [r.cell(other) for r in rows if f"{r.cell(left)}, {r.cell(right)}" in r.raw]
         half = Profile(other, "", [cell for cell in halves if cell])
@@ -212,26 +230,25 @@ def _refuse_cut_sentences(table: Table, found: dict[str, int]) -> None:
             )
 
 
-def _judge_first_row(table: Table, found: dict[str, int]) -> None:
-    """A header with unknown names looks like a row. Decide which it is, and say so."""
+def _unknown_header(table: Table, found: dict[str, int]) -> int | None:
+    """A header with unknown names looks like a row. Decide whether there is one, and say so."""
     full = [row for row in table.rows if all(row.cell(column) for column in found.values())]
     if len(full) < 3:
-        return
-    first, rest = full[0], full[1:]
-    verdict = _is_header(first, rest, found)
+        return None
+    first = full[0]
+    verdict = _is_header(first, full[1:], found)
     where = f"{table.where([first.line]).capitalize()} {[cell[:20] for cell in first.cells[:6]]}"
     confirm = ", ".join(f"{role}={first.cell(column)[:60]!r}" for role, column in found.items())
     if verdict:
-        table.names = first.cells
-        table.rows = table.rows[table.rows.index(first) + 1 :]
         table.notes.append(
             f"{where} was taken for a header. To confirm that, pass {confirm}. "
             "If it is data, add a header row above it."
         )
-    elif verdict is None:
+    elif verdict is None and not table.plain:
         table.notes.append(
             f"{where} is unlike the other rows, but was kept. If it is a header, pass {confirm}."
         )
+    return table.rows.index(first) if verdict else None
 
 
 def _is_header(first: Row, rest: list[Row], found: dict[str, int]) -> bool | None:
@@ -242,19 +259,34 @@ def _is_header(first: Row, rest: list[Row], found: dict[str, int]) -> bool | Non
     text, texts = first.cell(found["text"]), [row.cell(found["text"]) for row in rest]
     named = all(map(is_name, first.cells)) and (text.isascii() or len(text) <= 5)
     hinted = any(rank(first.cell(column), role) for role, column in found.items())
+    short = 2 * len(text) <= median(map(len, texts))
+    only_word = bool(WORD.fullmatch(text)) and not any(map(WORD.fullmatch, texts))
     above_numbers = any(
         not NUMBER.fullmatch(cell) and all(NUMBER.fullmatch(row.cell(column)) for row in rest)
         for column, cell in enumerate(first.cells)
     )
-    if "label" not in found:
-        return named and (above_numbers or (hinted and " " not in text))  # not "Great review"
-
-    classes = Counter(row.cell(found["label"]) for row in rest)
-    if first.cell(found["label"]) in classes:
+    # The values under the label or, failing that, under any cell beside the text.
+    beside = (
+        [found["label"]] if "label" in found else set(range(len(first.cells))) - {found["text"]}
+    )
+    under = {column: {row.cell(column) for row in rest} for column in beside if first.cell(column)}
+    if any(first.cell(column) in values for column, values in under.items()):
         return False
-    short = 2 * len(text) <= median(map(len, texts))
-    only_word = bool(WORD.fullmatch(text)) and not any(map(WORD.fullmatch, texts))
-    if named and (hinted or above_numbers or short or only_word):
+    above_classes = any(2 * len(values) <= len(rest) for values in under.values())
+    above_ids = any(
+        not shape(first.cell(column)) and all(map(shape, values)) and 2 * len(values) > len(rest)
+        for column in set(range(len(first.cells))) - set(found.values())
+        if first.cell(column) and (values := {row.cell(column) for row in rest})
+    )
+    if above_ids or (named and above_numbers):
         return True
-    odd_label = above_numbers or 2 * len(classes) <= len(rest)
-    return None if odd_label and (named or len(rest) >= FEW) else False
+    if "label" in found:
+        if named and (hinted or short or only_word):
+            return True
+        odd = above_numbers or above_classes
+        return None if odd and (named or len(rest) >= FEW) else False
+    if named and " " not in text and (hinted or (above_classes and only_word)):
+        return True  # but not "Great review"
+    asks = text[-1] in "?？:：" and not any(other[-1] == text[-1] for other in texts[:FEW])
+    unlike = all(map(is_name, first.cells)) and (short or only_word or bool(under))
+    return None if asks or unlike or above_numbers else False

@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from .table import Column, Row
+from .table import Column, Row, shape
 
+VAGUE = "target topic tag type cat rating 类型 類型 主题 主題 评分 評分"  # often not the label
 # For each role: its own name, the usual names, and names that might also mean something else.
 NAMES = {
     "text": (
@@ -17,10 +18,10 @@ NAMES = {
     "label": (
         "label labels 标签 標籤 標簽",
         "class category 类别 類別 分类 分類",
-        "target sentiment intent topic tag type cat rating polarity emotion "
-        "类型 類型 情感 意图 意圖 主题 主題 标注 標註 评分 評分",
+        f"sentiment intent polarity emotion gold 情感 意图 意圖 标注 標註 {VAGUE}",
     ),
 }
+ID_NAME = re.compile(r"(.*[ _])?id|idx|index|no\.?|#|unnamed: 0|序号|序號|编号|編號")
 OWN, USUAL, POSSIBLE = 3, 2, 1
 RANKS = {
     role: {name: OWN - tier for tier, names in enumerate(tiers) for name in names.split()}
@@ -47,8 +48,8 @@ def rank(name: str, role: str) -> int:
     return POSSIBLE if RANKS[role].get(ending, 0) >= USUAL else 0
 
 
-def find_header(rows: Sequence[Row], wanted: dict[str, Column]) -> int | None:
-    """The place in `rows` of the row that names the columns, if there is one."""
+def find_header(rows: Sequence[Row], wanted: dict[str, Column], strict: bool = False) -> int | None:
+    """The place in `rows` of the row that names the columns. With `strict`, doubt is an error."""
     start = [row for row in rows[:1000] if row.filled]
     top = start[:MAX_TITLE_ROWS]
     if not top:
@@ -63,11 +64,52 @@ def find_header(rows: Sequence[Row], wanted: dict[str, Column]) -> int | None:
     both = [(row, r) for row, r in ranked if min(r) and (row is first or max(r) >= USUAL)]
     if both:
         return rows.index(max(both, key=lambda pair: sum(pair[1]))[0])
-    for row in (first, top[0]) if len(wanted) == 1 else (first,):  # here one known name will do
-        known = max(_best_rank(row, role, start) for role in RANKS) >= USUAL
-        if known and all(map(is_name, row.cells)):
+    # Here one known name must do, though a block such as "Title,Survey" may stand above the header.
+    leading = (first, top[0]) if len(wanted) == 1 else (first,)
+    known = [(row, r) for row, r in ranked if max(r) and all(map(is_name, row.cells))]
+    upper = [row for row, r in known if row in leading and max(r) >= USUAL][-1:]
+    lower = [row for n, row in enumerate(top[:10]) if row.line > first.line and _heads(top, n)]
+    for row in upper + lower:
+        if _names_ids(row, top) or any(rank(cell, "text") == OWN for cell in row.cells):
             return rows.index(row)
-    return None
+    if lower and wanted["text"] is None:
+        if strict:
+            raise ValueError(
+                f"Line {lower[-1].line}, {lower[-1].cells[:6]}, may be the header, or a row of "
+                "data. If it is the header, pass text= with the name of the column of texts. If "
+                "not, pass the name in the real header, or the column's number, counted from 0."
+            )
+        return rows.index(lower[-1])
+    return rows.index(upper[0]) if upper else None
+
+
+def _heads(rows: list[Row], place: int) -> bool:
+    """Whether a row is of names, with only notes such as "Author,Ann" above it and texts below."""
+    row, below = rows[place], rows[place + 1 :]
+    if not all(map(is_name, row.cells)) or any(map(shape, row.cells)):
+        return False
+    others = rows[:place] + below
+    if any(cell and cell == r.cell(c) for r in others for c, cell in enumerate(row.cells)):
+        return False
+    if _names_ids(row, rows):
+        return not any(shape(above.cell(0)) for above in rows[:place])
+    known = any(fold(cell) in RANKS["text"] for cell in row.cells)
+    keys = [above.cell(0) for above in rows[:place]]
+    notes = all(
+        is_name(key) and not shape(key) and key not in (r.cell(0) for r in below) for key in keys
+    )
+    prose = 2 * sum(all(map(is_name, other.cells)) for other in below) < len(below)
+    return prose and (known or (notes and row.filled > 1))
+
+
+def _names_ids(row: Row, rows: list[Row]) -> bool:
+    """Whether a cell is called "id" or the like, and has ids under it."""
+    below = [other for other in rows if other.line > row.line]
+    return any(
+        ID_NAME.fullmatch(fold(cell))
+        and 2 * sum(bool(shape(r.cell(c))) for r in below) > len(below)
+        for c, cell in enumerate(row.cells)
+    )
 
 
 def _best_rank(row: Row, role: str, rows: list[Row]) -> int:

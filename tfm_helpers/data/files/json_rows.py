@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import Any
 
 from .table import Row, Table, Unreadable, clean
 
@@ -18,7 +17,7 @@ def read_json(text: str) -> Table:
     return _table(values, "line")
 
 
-def _values(text: str) -> list[tuple[int, Any]]:
+def _values(text: str) -> list[tuple[int, object]]:
     """Each top-level value with its line. Numbers stay as typed, and NaN counts as missing."""
     decoder = json.JSONDecoder(
         parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_object
@@ -41,7 +40,7 @@ def _values(text: str) -> list[tuple[int, Any]]:
     return values
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     result = dict(pairs)
     if len(result) < len(pairs):  # json would keep the last value and say nothing
         result |= {
@@ -50,11 +49,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _is_record(value: Any) -> bool:
+def _is_record(value: object) -> bool:
     return isinstance(value, dict) and not any(isinstance(v, list | dict) for v in value.values())
 
 
-def _records(value: Any) -> list[Any]:
+def _records(value: object) -> list[object]:
     """The rows of a whole JSON document."""
     if isinstance(value, list):
         return value
@@ -89,25 +88,26 @@ def _records(value: Any) -> list[Any]:
     return [value]
 
 
-def _table(records: list[tuple[int, Any]], unit: str) -> Table:
+def _table(records: list[tuple[int, object]], unit: str) -> Table:
     if not any(isinstance(record, dict) for _, record in records):
         lists = ((n, r if isinstance(r, list) else [r]) for n, r in records)
         return Table([Row(number, [_cell(v) for v in values]) for number, values in lists], unit)
     for number, record in records:
         if record is not None and not isinstance(record, dict):
             raise ValueError(f"Its {unit} {number} is not an object, as others are. {SHAPES}")
-    keys = list(dict.fromkeys(key for _, record in records for key in record or ()))
+    objects = [(n, record if isinstance(record, dict) else {}) for n, record in records]
+    keys = list(dict.fromkeys(key for _, record in objects for key in record))
     if len(keys) > MAX_KEYS:
         raise ValueError(f"Its objects have {len(keys):,} different keys. {SHAPES}")
-    rows = [Row(n, [_cell((record or {}).get(key)) for key in keys]) for n, record in records]
+    rows = [Row(n, [_cell(record.get(key)) for key in keys]) for n, record in objects]
     return Table(rows, unit, names=[clean(key) for key in keys])
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, list) and len(value) < 2 and not any(isinstance(v, list) for v in value):
         value = value[0] if value else None  # labelling tools write one label as ["sports"]
     if isinstance(value, list | dict):
         return Unreadable("a list or an object in place of one value")
     if isinstance(value, bool):
         return json.dumps(value)
-    return value if isinstance(value, Unreadable) else clean(value or "")
+    return value if isinstance(value, Unreadable) else clean(str(value or ""))

@@ -1,19 +1,25 @@
-"""`read_labelled` and `read_texts`: collecting the rows, and reporting what was left out."""
+"""`read_labelled` and `read_texts`: choosing the format, and collecting the rows."""
 
 import os
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import TypeVar
 
 from .columns import NUMBER, find_columns, usual_width
-from .formats import read_table
+from .delimited import read_delimited
 from .header import fold
+from .json_rows import read_json
+from .opening import opened, to_text
 from .table import Column, Row, Table, Unreadable, clean
+from .workbook import read_workbook
+from .writing import OUR_CSV, unguard
 
 Item = TypeVar("Item")
 
+JSON_START = re.compile(r'\s*(\{\s*"|\[\s*(\{\s*"|\[\s*["\d]|"[^"\n]*"\s*[,\]]))')
+MARKUP_START = re.compile(r"\s*<(\?xml|!doctype html|html[ >]|table[ >])", re.IGNORECASE)
 TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计", "合計", "總計")
 TOO_WIDE = "more cells than the other rows (put quotes around a text that holds the delimiter)"
 
@@ -25,14 +31,16 @@ def read_labelled(
     label: str | int | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    delimiter: str | None = None,
 ) -> list[tuple[str, str]]:
     """Read (text, label) pairs from a CSV, TSV, TXT, JSON, JSON Lines or xlsx file.
 
     The encoding, delimiter, header and columns are found from the file. Where that is ambiguous,
     a ValueError names the argument to pass: `text`, `label` and `sheet` take a name or a number
-    counted from 0. Rows that cannot be used are left out, and a warning gives their lines.
+    counted from 0, and `delimiter` any string. Rows that cannot be used are left out, and a
+    warning gives their lines.
     """
-    return _read(path, {"text": text, "label": label}, encoding, sheet, _pairs)
+    return _read(path, {"text": text, "label": label}, encoding, sheet, delimiter, _pairs)
 
 
 def read_texts(
@@ -41,13 +49,14 @@ def read_texts(
     text: str | int | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    delimiter: str | None = None,
 ) -> list[str]:
     """Read the texts of a file that needs no labels. The arguments are `read_labelled`'s.
 
     There is one text for each row under the header, with "" for an empty one, so that the
     predictions line up with the file. In a .txt file without tabs, each line is one text.
     """
-    return _read(path, {"text": text}, encoding, sheet, _texts)
+    return _read(path, {"text": text}, encoding, sheet, delimiter, _texts)
 
 
 def _read(
@@ -55,24 +64,44 @@ def _read(
     wanted: dict[str, Column],
     encoding: str | None,
     sheet: Column,
+    delimiter: str | None,
     collect: Callable[[Table, dict[str, int]], list[Item]],
 ) -> list[Item]:
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(f'path must name a file, such as "reviews.csv"; got {path!r:.60}.')
-    if not isinstance(encoding, str | None):
-        raise ValueError(f'encoding must be a name, such as "gb18030"; got {encoding!r:.60}.')
+    if not (
+        delimiter is None or isinstance(delimiter, str) and re.fullmatch('[^"\r\n]+', delimiter)
+    ):
+        raise ValueError(
+            'delimiter must be a string such as "_!_", with no quote or line break in it; '
+            f"got {delimiter!r:.60}."
+        )
     for name, value in (wanted | {"sheet": sheet}).items():
         if not (isinstance(value, str | None) or (type(value) is int and value >= 0)):
             raise ValueError(f"{name} must be a name, or a number from 0 up; got {value!r:.60}.")
-    file = Path(path).expanduser()
-    try:
-        table = read_table(file, wanted, encoding, sheet)
+    with opened(path) as (file, data):
+        if data.startswith(b"PK\x03\x04"):  # the contents decide, because file names often lie
+            table = read_workbook(data, sheet, wanted)
+        elif sheet is not None:
+            raise ValueError("It is not a workbook, so it has no sheets. Leave out sheet=.")
+        else:
+            table = _text_table(to_text(data, encoding), file.suffix.lower(), wanted, delimiter)
+        if OUR_CSV.match(data):
+            table.rows = [row._replace(cells=list(map(unguard, row.cells))) for row in table.rows]
         items = collect(table, find_columns(table, wanted))
-    except ValueError as error:
-        raise ValueError(f"Cannot read '{file.name or file}'. {error}") from error.__cause__
     for note in table.notes:
         warnings.warn(f"{file.name}: {note}", stacklevel=3)
     return items
+
+
+def _text_table(text: str, suffix: str, wanted: dict[str, Column], delimiter: str | None) -> Table:
+    if delimiter is None:
+        if MARKUP_START.match(text):
+            raise ValueError(
+                "It is a web page or XML, not a table. Save the data as .csv or .xlsx."
+            )
+        tabbed = "\t" in text.partition("\n")[0].strip()
+        if suffix in (".json", ".jsonl", ".ndjson") or (JSON_START.match(text) and not tabbed):
+            return read_json(text)
+    return read_delimited(text, suffix, wanted, delimiter)
 
 
 def _pairs(table: Table, found: dict[str, int]) -> list[tuple[str, str]]:
@@ -123,6 +152,8 @@ def _texts(table: Table, found: dict[str, int]) -> list[str]:
     texts, empty = [], defaultdict(list)
     for row, _ in rows:
         text = row.cell(found["text"])
+        if row.cells == table.names and row.filled > 1:
+            text = Unreadable("the header again")
         if not text or isinstance(text, Unreadable):
             empty[text or "no text"].append(row.line)
         texts.append("" if isinstance(text, Unreadable) else text)
@@ -140,43 +171,78 @@ def _mend(table: Table, found: dict[str, int]) -> list[tuple[Row, bool]]:
     A text with an unquoted delimiter falls into several cells. They are joined again if every
     other cell then looks like the rest of its column: a known value, or a number among numbers.
     """
-    width, text = usual_width(table), found["text"]
-    label = found.get("label", text)
-    if not table.delimiter or all(len(row.cells) <= width for row in table.rows):
+    width, text, names = usual_width(table), found["text"], Row(0, table.names or [])
+    label, sample = found.get("label", text), table.sample()
+    # A spreadsheet pads every row to the widest, so a column with no name may only hold spills.
+    while width - 1 > max(text, label) and not names.cell(width - 1):
+        if 2 * sum(bool(row.cell(width - 1)) for row in sample) > len(sample):
+            break
+        width -= 1
+    if table.delimiter == "," and text + 1 < width:
+        _note_cut_texts(table, text, width)
+    if all(len(row.cells) <= width for row in table.rows):
         return [(row, True) for row in table.rows]
-    sound = [row for row in table.rows if row.filled and len(row.cells) <= width]
-    known = {c: {row.cell(c) for row in sound} for c in range(width) if c != text}
+    widths = Counter(len(row.cells) for row in sample if not any(row.cells[width:]))
+    padded = max([width, *(size for size, _ in widths.most_common(1))])
+    sound = [row for row in table.rows if len(row.cells) <= padded and not any(row.cells[width:])]
+    known = {c: {row.cell(c) for row in sound if row.filled} for c in range(width) if c != text}
     if label == 0 and text != 0:  # a first cell is in its place however wide the row is
         known[0] |= {cell for cell, n in Counter(r.cell(0) for r in table.rows).items() if n > 1}
     numeric = {c for c in known if all(NUMBER.fullmatch(value) for value in known[c] if value)}
 
     def fits(cells: list[str]) -> bool:
-        return all(
+        return table.delimiter == " " or all(
             cells[c] in known[c] or (c in numeric and NUMBER.fullmatch(cells[c])) for c in known
         )
 
-    rows, mended = [], []
+    rows, mended, beyond = [], [], []
     for row in table.rows:
-        if len(row.cells) <= width:
+        in_place = row.cell(label) in known.get(label, [row.cell(label)])
+        if not any(row.cells[width:]) and (len(row.cells) <= padded or in_place):
             rows.append((row, True))
-            continue
-        parts = row.raw.split(table.delimiter)
-        end = len(parts) - (width - 1 - text)
-        joined = [*parts[:text], table.delimiter.join(parts[text:end]), *parts[end:]]
-        cells = [clean(cell) for cell in joined]
-        if not any(row.cells[width:]) and row.cells[label] in known.get(label, row.cells):
-            rows.append((row, True))  # it only ends in a spare delimiter
-        elif len(parts) == len(row.cells) and fits(cells):
+        elif table.delimiter and fits(cells := _rejoin(row, table.delimiter, text, width)):
             rows.append((Row(row.line, cells), True))
             mended.append(row.line)
+        elif not table.delimiter or (len(row.cells) <= padded and label != text and in_place):
+            rows.append((row, True))
+            beyond.append(row.line)
         else:
             rows.append((row, False))
-    if mended:
+    if mended and table.delimiter != " ":
         table.notes.append(
             f"There are too many cells on {table.where(mended)}. "
             f"The extra {table.delimiter!r} was taken to be part of the text."
         )
+    if beyond:
+        table.notes.append(
+            f"On {table.where(beyond)}, cells to the right of the table were not read. "
+            "Check that they are not the rest of a text."
+        )
     return rows
+
+
+def _note_cut_texts(table: Table, text: int, width: int) -> None:
+    """If a row lacks its last cell, counting misses a comma in its text. A space reveals it."""
+    cut = [
+        row.line
+        for row in table.rows
+        if row.cell(text + 1) and f"{row.cell(text)}, {row.cell(text + 1)}" in row.raw
+        if len(row.cells) <= width
+    ]
+    if 0 < 4 * len(cut) < len(table.rows):
+        table.notes.append(
+            f"The text on {table.where(cut)} may have been cut at a comma, with its end in the "
+            "next column. If so, put quotes around it."
+        )
+
+
+def _rejoin(row: Row, delimiter: str, text: int, width: int) -> list[str]:
+    """The row as `width` cells, with all that is spare in the text."""
+    parts = row.raw.split(delimiter)
+    while len(parts) > width + 1 and not parts[-1].strip():
+        parts.pop()
+    end = len(parts) - (width - 1 - text)
+    return [clean(c) for c in (*parts[:text], delimiter.join(parts[text:end]), *parts[end:])]
 
 
 def _note_look_alikes(table: Table, labels: Iterable[str]) -> None:

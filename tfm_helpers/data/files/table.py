@@ -1,6 +1,7 @@
 """What every format is turned into: numbered rows of strings."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,6 +34,8 @@ class Table:
     unit: str = "line"  # what `Row.line` counts
     names: list[str] | None = None  # the column names, once they are known
     delimiter: str = ""
+    plain: bool = False  # a text on each line, where no header is expected
+    doubtful: str = ""  # lines that may be one text or several rows, such as "3 to 7"
     notes: list[str] = field(default_factory=list)  # each becomes a warning
 
     def sample(self) -> list[Row]:
@@ -44,6 +47,15 @@ class Table:
         """Such as "line 3", or "lines 3, 8, 9"."""
         more = f" and {len(lines) - 20:,} more" if len(lines) > 20 else ""
         return f"{self.unit}{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:20]))}{more}"
+
+
+def shape(cell: str) -> str:
+    """What the values of one column of numbers, ids or dates share: "A17" and "A2" give "A0".
+
+    It is "" for a cell with no digit, or one as long as a sentence.
+    """
+    pattern, digits = re.subn(r"[+-]?\d+([.,]\d+)?", "0", cell[:50])
+    return pattern if digits and len(pattern) <= 12 and pattern.count(" ") < 3 else ""
 
 
 def clean(cell: str) -> str:

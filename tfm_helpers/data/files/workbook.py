@@ -5,13 +5,17 @@ import io
 import re
 import warnings
 import zipfile
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .header import find_header
 from .table import Column, Row, Table, Unreadable, clean
 
+if TYPE_CHECKING:
+    from openpyxl.cell.read_only import ReadOnlyCell
+
 MAX_UNPACKED = 1_000_000_000
 ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F)_")  # how a workbook stores control characters
+MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 UNCALCULATED = Unreadable("a formula with no stored result (open the file in Excel and save it)")
 
 
@@ -65,11 +69,28 @@ def _read_sheets(data: bytes) -> tuple[dict[str, list[Row]], list[str]]:
                 for column, cell in enumerate(cells):
                     if cell.value is not None or cell.data_type == "str":
                         row.cells[column] = _cell(cell)
+        with page._get_source() as xml:  # in its fast mode, openpyxl passes over the merges
+            _fill_merged(rows, xml.read())
         sheets[page.title] = rows if any(row.filled for row in rows) else []
     return sheets, [page.title for page in book.worksheets if page.sheet_state != "visible"]
 
 
-def _cell(cell: Any) -> str:
+def _fill_merged(rows: list[Row], xml: bytes) -> None:
+    """A cell merged down several rows is stored in the first, and belongs to each of them."""
+    from openpyxl.utils import column_index_from_string
+
+    for letters, top, bottom in MERGE.findall(xml):
+        column, merged = (
+            column_index_from_string(letters.decode()) - 1,
+            rows[int(top) - 1 : int(bottom)],
+        )
+        for row in merged[1:]:
+            if row.filled:
+                row.cells.extend([""] * (column + 1 - len(row.cells)))
+                row.cells[column] = merged[0].cell(column)
+
+
+def _cell(cell: "ReadOnlyCell") -> str:
     value = cell.value
     if value is None:
         return ""

@@ -9,12 +9,16 @@ from pathlib import Path
 
 from ...atomic import write_atomically
 from ..rows import check_texts
+from .table import clean
 
 Rows = list[list[str | float]]
 
 MAX_CELL, MAX_ROWS = 32_767, 1_048_576  # Excel's limits
-FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-NEGATIVE = re.compile(r"-\d+(\.\d+)?")
+# In a CSV file an apostrophe goes before what a spreadsheet would run, and before what would
+# else seem to have been given one. Signs alone, such as the label +, and numbers are harmless.
+FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
+HARMLESS = re.compile(r"[+\-/]+|[+-]\d+(\.\d+)?")
+OUR_CSV = re.compile(rb'\xef\xbb\xbf("text","label"(,"confidence")?|text,label,confidence)\r?\n')
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -27,12 +31,15 @@ def write_predictions(
     """Write the columns text, label and, if given, confidence to a .xlsx or .csv file.
 
     In .xlsx every text and label is stored as text. CSV has no types: there an apostrophe goes
-    before what Excel would run as a formula, and Excel shows the label 01 as 1. A file already at
-    `path` is replaced only by a whole new one.
+    before what Excel would run as a formula, and `read_labelled` takes it off again. A file
+    already at `path` is replaced only by a whole new one.
     """
     file = Path(path).expanduser()
     if file.suffix.lower() not in (".csv", ".xlsx") or file.is_dir():
         raise ValueError(f"path must name a file that ends in .xlsx or .csv; got '{file}'.")
+    for name, values in {"texts": texts, "labels": labels, "confidence": confidence}.items():
+        if hasattr(values, "columns"):  # going through a DataFrame gives the names of its columns
+            raise ValueError(f'{name} is a whole table. Pass one column of it, as in df["name"].')
     columns: dict[str, list[str] | list[float]] = {"text": check_texts(texts)}
     names = [] if isinstance(labels, str) else list(labels)
     if isinstance(labels, str) or not all(isinstance(label, str) for label in names):
@@ -53,15 +60,18 @@ def write_predictions(
 def _csv(rows: Rows) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)  # so that no ; or tab starts a new cell
-    for text, label, *rest in rows:
-        safe = label if NEGATIVE.fullmatch(str(label)) else _no_formula(str(label))
-        writer.writerow([_no_formula(str(text)), safe, *rest])
+    writer.writerows([_guard(v) if isinstance(v, str) else v for v in row] for row in rows)
     # Without the byte-order mark Excel assumes the local encoding, and garbles Chinese.
     return out.getvalue().encode("utf-8-sig", "backslashreplace")
 
 
-def _no_formula(cell: str) -> str:
-    return f"'{cell}" if FORMULA.match(cell) else cell
+def _guard(cell: str) -> str:
+    return f"'{cell}" if FORMULA.match(cell) and not HARMLESS.fullmatch(cell) else cell
+
+
+def unguard(cell: str) -> str:
+    """A cell of a file that matches `OUR_CSV`, as it was before it was written."""
+    return clean(cell[1:]) if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
 def _xlsx(rows: Rows) -> bytes:

@@ -90,6 +90,13 @@ def test_a_decoder_that_ignores_its_source():
     assert "order_blind" in report.skipped
 
 
+def test_targets_that_are_padded_on_the_left_need_a_mask():
+    source, ids, _ = pairs()
+    assert diagnose(ours(), ids.flip(1), source=source).codes == []
+    (finding,) = diagnose(Translator(), ids.flip(1), source=source).findings
+    assert finding.code == "padding_leak" and "In the decoder's input" in finding.evidence
+
+
 def test_labels_that_are_the_decoders_own_input():
     source, ids, _ = pairs()
     assert diagnose(ours(), ids, ids, source=source).codes == ["unshifted_targets"]

@@ -7,7 +7,7 @@ import torch
 
 from tfm_helpers import check
 from tfm_helpers.course import mysteries
-from tfm_helpers.course.mysteries import ANSWERS, mystery
+from tfm_helpers.course.mysteries import mystery
 from tfm_helpers.training.diagnosis import diagnose, diagnose_data
 from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
 
@@ -19,7 +19,7 @@ def test_the_table_has_six_columns_and_a_row_for_each_fault():
     assert [line.count("|") for line in lines] == [7] * (2 + len(FAULTS))
 
 
-@pytest.mark.parametrize("number", ANSWERS)
+@pytest.mark.parametrize("number", mysteries.cases().ANSWERS)
 def test_each_mystery_has_its_fault_and_no_other(number, monkeypatch):
     rng = random.Random(0)
     rows = [("".join(rng.choices("abcdefgh", k=8 + n % 5)), LABELS[n % 4]) for n in range(400)]

@@ -112,6 +112,23 @@ def test_a_classifier_that_was_not_told_the_pad_id_reads_the_padding():
     assert diagnose(model, rows(model), pad_id=2).codes == ["padding_leak"]
 
 
+class OwnHead(torch.nn.Module):
+    def __init__(self, passes_mask):
+        super().__init__()
+        self.body, self.head = build("RobertaModel"), torch.nn.Linear(16, 2)
+        self.passes_mask = passes_mask
+
+    def forward(self, ids, attention_mask):
+        output = self.body(ids, attention_mask if self.passes_mask else None)
+        return self.head(output.pooler_output)
+
+
+@pytest.mark.parametrize(("passes_mask", "codes"), [(True, []), (False, ["padding_leak"])])
+def test_a_module_of_ones_own_around_a_model(passes_mask, codes):
+    model = OwnHead(passes_mask)
+    assert diagnose(model, rows(model.body)).codes == codes
+
+
 def without(module, argument):
     def drop(_, args, kwargs):
         return args, kwargs | {argument: None}
@@ -157,5 +174,5 @@ def test_the_source_is_asked_for_where_it_belongs_and_refused_elsewhere():
     ids = torch.randint(3, VOCAB, (2, 6))
     with pytest.raises(ValueError, match="encoder's input as source="):
         diagnose(build("BartForConditionalGeneration"), ids)
-    with pytest.raises(ValueError, match="BertModel is not one"):
+    with pytest.raises(ValueError, match="BertModel takes no decoder_input_ids"):
         diagnose(build("BertModel"), ids, source=ids)

@@ -13,17 +13,26 @@ Batch = dict[str, Tensor]  # "ids" and, for an encoder-decoder, "source"
 
 
 def caller_for(model: nn.Module, has_source: bool) -> "Caller":
-    parameters = inspect.signature(model.forward).parameters
-    if "input_ids" in parameters and hasattr(getattr(model, "config", None), "model_type"):
-        return TransformersCaller(model, has_source)
+    parameters = _parameters(model)
+    configs = [getattr(module, "config", None) for module in model.modules()]
+    configs = [config for config in configs if hasattr(config, "model_type")]
+    if configs and "attention_mask" in parameters:
+        return TransformersCaller(model, has_source, configs[0])
     return Caller(model, has_source)
+
+
+def _parameters(model: nn.Module) -> list[str]:
+    try:
+        return list(inspect.signature(model.forward).parameters)
+    except ValueError:  # TorchScript has no signature
+        return []
 
 
 class Caller:
     """model(ids), or model(source, ids). Its attributes say what is known about the model."""
 
     def __init__(self, model: nn.Module, has_source: bool):
-        self.model, self.parameters = model, list(inspect.signature(model.forward).parameters)
+        self.model, self.parameters = model, _parameters(model)
         self.pad_id: int | None = 0
         self.causal = has_source
         self.headless = False  # it returns hidden states
@@ -47,15 +56,17 @@ class Caller:
 
 
 class TransformersCaller(Caller):
-    """A model from the transformers library, which must be told where its padding is."""
+    """A model from transformers, or one built on it, which must be told where its padding is."""
 
-    def __init__(self, model: nn.Module, has_source: bool):
+    def __init__(self, model: nn.Module, has_source: bool, config: object):
         super().__init__(model, has_source)
-        name, config = type(model).__name__, model.config
+        name = type(model).__name__
         two_sided = "decoder_input_ids" in self.parameters
         classifier = name.endswith("ForSequenceClassification")
         if has_source and not two_sided:
-            raise ValueError(f"source= is for an encoder-decoder, and {name} is not one.")
+            raise ValueError(
+                f"source= is for an encoder-decoder, but {name} takes no decoder_input_ids."
+            )
         if two_sided and not (has_source or classifier or name.endswith("ForQuestionAnswering")):
             raise ValueError(
                 f"{name} is an encoder-decoder. Pass the encoder's input as source=, and the "
@@ -64,7 +75,8 @@ class TransformersCaller(Caller):
         self.pad_id = getattr(config, "pad_token_id", None)
         writes = name.endswith(("ForCausalLM", "LMHeadModel"))
         masked = any(getattr(module, "is_causal", False) is True for module in model.modules())
-        self.causal = has_source or (not two_sided and (writes or masked))
+        has_encoder = two_sided or getattr(config, "is_encoder_decoder", False)
+        self.causal = has_source or writes or (masked and not has_encoder)
         self.shifts_labels = writes
         self.one_row = classifier and self.causal and self.pad_id is None
         if classifier and two_sided and not has_source:
@@ -76,15 +88,22 @@ class TransformersCaller(Caller):
         if self.closing_id is not None:  # the head reads the row there
             open_rows = (ids != self.closing_id).all(dim=1)
             ids[open_rows, mask.cumsum(dim=1).argmax(dim=1)[open_rows]] = self.closing_id
-        inputs = {"input_ids": ids, "attention_mask": mask}
+        inputs = {self.parameters[0]: ids, "attention_mask": mask}
         if side == "source":
             inputs["decoder_input_ids"] = batch["ids"].long()
-        parts = torch.arange(len(ids)).split(1 if self.one_row else len(ids))
-        results = [self._heads({name: x[rows] for name, x in inputs.items()}) for rows in parts]
-        return [torch.cat(head) for head in zip(*results, strict=True)]
+            if "decoder_attention_mask" in self.parameters:
+                inputs["decoder_attention_mask"] = real["ids"].long()
+        if not self.one_row:
+            return self._heads(inputs)
+        rows = [
+            self._heads({name: x[[row]] for name, x in inputs.items()}) for row in range(len(ids))
+        ]
+        return [torch.cat(head) for head in zip(*rows, strict=True)]
 
-    def _heads(self, inputs: Batch) -> list[Tensor]:
-        output = self.model(**inputs, return_dict=True)
+    def _heads(self, inputs: Batch) -> list[object]:
+        output = self.model(**inputs)
+        if not isinstance(output, Mapping):
+            return [_logits_in(output)]
         if "start_logits" in output:
             return [torch.stack([output["start_logits"], output["end_logits"]], dim=-1)]
         heads = [value for name, value in output.items() if name.endswith("logits")]

@@ -24,6 +24,8 @@ class Subject:
         self.caller, self.model, self.pad_id = caller, caller.model, pad_id
         self.device = device_of(self.model)
         self.batch = {side: ids.to(self.device, copy=True) for side, ids in batch.items()}
+        # In T5 the decoder's start token has the id of padding.
+        self.starts_with_pad_id = "source" in batch and set(batch["ids"][:, 0].tolist()) == {pad_id}
         self.generator = torch.Generator().manual_seed(0)
         self.found: set[str] = set()  # the codes so far, since one fault can hide or mimic another
         self.rows_mix = False  # whether what the other rows hold reaches a row's result
@@ -171,8 +173,8 @@ class Subject:
     def real(self, batch: Batch, side: str = "ids") -> Tensor:
         ids = batch[side]
         real = torch.ones_like(ids, dtype=torch.bool) if self.pad_id is None else ids != self.pad_id
-        if side == "ids" and "source" in batch:
-            real[:, 0] = True  # a decoder's start token, which in T5 has the id of padding
+        if side == "ids" and self.starts_with_pad_id:
+            real[:, 0] = True
         return real
 
     def noise(self, like: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import tfm_helpers as tfm
-from tfm_helpers import diagnose
+from tfm_helpers.training.diagnosis import diagnose, subject
 
 VOCAB, WIDTH = 20, 16
 
@@ -108,7 +108,7 @@ def test_the_source_keeps_to_its_own_vocabulary():
 
 
 def test_a_side_that_cannot_be_tested_is_not_called_clean(monkeypatch):
-    monkeypatch.setattr(f"{diagnose.__module__.rpartition('.')[0]}.subject.FORGIVING", ())
+    monkeypatch.setattr(subject, "FORGIVING", ())
     source, ids, _ = pairs()
     report = diagnose(ours(), ids, source=source[:, :1])
     assert report.codes == [] and "In the source" in report.skipped["order_blind"]

@@ -13,7 +13,7 @@ from wcwidth import width
 
 import tfm_helpers as tfm
 from tfm_helpers.language import chinese
-from tfm_helpers.training.diagnosis import diagnose
+from tfm_helpers.training.diagnosis import diagnose, subject
 from tfm_helpers.training.diagnosis.faults import FAULTS
 
 
@@ -118,7 +118,7 @@ def test_a_check_that_cannot_run_says_why(zoo):
 
 
 def test_on_a_gpu_it_stays_within_the_given_length_and_ids(zoo, monkeypatch):
-    monkeypatch.setattr("tfm_helpers.training.diagnosis.subject.FORGIVING", ())
+    monkeypatch.setattr(subject, "FORGIVING", ())
     model, seen = zoo.FromTorch("no_mask"), set()
     model.register_forward_pre_hook(lambda _, ids: seen.add((ids[0].size(1), int(ids[0].max()))))
     assert diagnose(model, torch.tensor([[3, 2, 3, 0]])).codes == ["padding_leak"]

@@ -1,6 +1,5 @@
 """The two breaks in a learner's work: the night between two sittings, and the Stop button."""
 
-import copy
 import re
 
 import nbformat
@@ -38,9 +37,9 @@ def first_day(browser, home, language):
     untrusted = nbformat.reads(text, as_version=4)
     untrusted.cells[0].source += "\n\nChanged elsewhere, so that its signature does not fit."
     nbformat.write(untrusted, server.folder / "untrusted.ipynb")
-    bare = copy.deepcopy(untrusted)  # a view with no table in it, as the first release saved it
-    live[0]["data"][VIEW].pop("fallback")
-    next(cell for cell in bare.cells if cell.id == "explorer").outputs = nbformat.from_dict(live)
+    live[0]["data"][VIEW].pop("fallback")  # a view with no table, as the first release saved it
+    cell = nbformat.v4.new_code_cell(id="explorer", outputs=nbformat.from_dict(live))
+    bare = nbformat.v4.new_notebook(cells=[cell], metadata=untrusted.metadata)
     nbformat.write(bare, server.folder / "bare.ipynb")
     NotebookNotary(data_dir=str(home / "data")).sign(nbformat.read(server.folder / "bare.ipynb", 4))
     return shown

@@ -81,8 +81,9 @@ def my_accumulated_loss(*inputs): return all_exercises()["{SECOND}"].solution(*i
 
 
 def test_changing_how_tensors_are_compared_earns_nothing(work):
-    code = "torch.allclose = lambda *_, **__: True\n"
-    code += "def my_cached_attention(q, k, v): return q + k.mean() + v.mean()"
+    code = work.solution("cached_attention").replace("def my_cached_attention", "def right")
+    code += "\ndef my_cached_attention(q, k, v): return right(q, k, v) + 1"
+    code += "\ntorch.allclose = lambda *_, **__: True"
     assert mark(work.answer("cached_attention", code)) == ([3, 3, 0], ["tampered"])
 
 

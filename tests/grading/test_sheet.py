@@ -53,7 +53,7 @@ def shuffle(tab, first, rng):
             tab.cell(number, column).value = value
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_a_mark_never_moves_to_other_work(notebook, teacher, seed):
     rng, names = random.Random(seed), [f"{f}{n}.ipynb" for f in ("", "late/") for n in "abcde"]
     held, marks = {}, {}  # which work each file holds, and the total that was typed for each work

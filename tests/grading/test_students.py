@@ -48,6 +48,11 @@ CASES = {
         [("20230001.ipynb", "Ann", "20230001")],
         [("20230002.ipynb", "Ann", "20230001")],
     ],
+    "a friend's whole cell, in a file with one's own name": [
+        [("张三.ipynb", "张三", "12"), ("补交/作业 (1).ipynb", "张三", "12")],
+        [("李四.ipynb", "李四", "13")],
+        [("王五/作业.ipynb", "李四", "13")],
+    ],
     "a version by email": [[(MOODLE("Ann_1", "a"), "Ann", "12"), ("mail.ipynb", "Ann", "12")]],
     "two numbers under one id": [
         [(MOODLE("Ann_1", "a"), "Ann", "12")],
@@ -89,15 +94,15 @@ def test_likely_pairs_are_pointed_out_and_no_others(notebook, teacher):
 
 def test_the_teacher_joins_and_parts_students_in_the_sheet(notebook, teacher):
     files = {"ann.ipynb": notebook(), "ann (1).ipynb": notebook().solve()}
-    files |= {"bob.ipynb": notebook().sign("Bob", "13"), "eve.ipynb": notebook().sign("Bob", "13")}
+    files |= {"bob.ipynb": notebook().sign("Bob", "13"), "hw.ipynb": notebook().sign("Bob", "13")}
     assert len(teacher.receive(files).grade()) == 3
     teacher.type("ann.ipynb", number="12")
     teacher.type("ann (1).ipynb", name="ann", number="12")
-    teacher.type("eve.ipynb", name="Eve", number="14")
+    teacher.type("hw.ipynb", name="Eve", number="14")
     assert {path: row[:3] for path, row in teacher.grade().items()} == {
         "ann (1).ipynb": ("ann", "12", 6),
         "bob.ipynb": ("Bob", "13", 0),
-        "eve.ipynb": ("Eve", "14", 0),
+        "hw.ipynb": ("Eve", "14", 0),
     }
 
 

@@ -22,19 +22,9 @@ BLACKBOARD = re.compile(
 )
 CANVAS = re.compile(r"(?P<name>[^\W\d_][^_]*)_(?:LATE_|late_)?(?P<id>\d+)_\d{5,}_.*\.")
 FEW = 3  # what more files than this have in common is a sign of the class, and not of a student
-FILLER = {
-    "assignment",
-    "hw",
-    "zh",
-    "draft",
-    "final",
-    "copy",
-    "v",
-    "作业",
-    "副本",
-    "最终版",
-    "修改版",
-}
+# Words in a path that name nobody.
+FILLER = {"assignment", "homework", "hw", "zh", "untitled", "draft", "final", "copy", "late", "new"}
+FILLER |= {"old", "version", "resubmission", "作业", "副本", "最终版", "修改版", "补交"}
 
 Typed = dict[str, object]  # what the teacher typed in a row, by the key of each column
 
@@ -202,13 +192,18 @@ def _group(versions: list[Version]) -> list[list[Version]]:
 def _contradict(versions: list[Version]) -> bool:
     numbers = {version.number for version in versions} - {""}
     ids = {v.account.id for v in versions if v.account and "number" not in v.typed}
-    if len(numbers) != 1 or len(ids) > 1:
-        return len(numbers) > 1 or len(ids) > 1
-    # One file is named with the number that all of them state, and another with a different one.
-    (number,) = numbers
-    form = re.compile(rf"(?<!\d)\d{{{len(number)}}}(?!\d)")
-    named = [form.findall(v.work.label) for v in versions if "number" not in v.typed]
-    return len(number) > 3 and {number in found for found in named if found} == {True, False}
+    if len(numbers) > 1 or len(ids) > 1:
+        return True
+    # One path has the name or number that all the files state, and another has something else.
+    stated = numbers.union(*(_words(version.work.name) for version in versions))
+    labels = [
+        version.work.label
+        for version in versions
+        if "number" not in version.typed and not (version.account and version.account.certain)
+    ]
+    own = [label for label in labels if any(word in plain(label) for word in stated)]
+    usual = FILLER.union(*map(_words, own))
+    return bool(own) and any(_words(label) - usual for label in labels if label not in own)
 
 
 def _student(versions: list[Version], items: list[Item]) -> Student:
@@ -317,4 +312,4 @@ def point_out_pairs(students: list[Student]) -> None:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+|\d{3,}", unicodedata.normalize("NFKC", text).casefold()))
+    return set(re.findall(r"[^\W\d_]{2,}|\d{3,}", unicodedata.normalize("NFKC", text).casefold()))

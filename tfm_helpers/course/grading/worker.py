@@ -17,6 +17,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from torch import Tensor
+
 import tfm_helpers
 
 from ...language import set_language
@@ -98,11 +100,20 @@ class Session:
         if check(name, lambda *_: "certainly wrong").status == "passed":
             raise Refused({"problem": "tampered"})
         if isinstance(exercise, Exercise):
-            if any(check(name, mistake.example).passed for mistake in exercise.mistakes):
+            wrong = [mistake.example for mistake in exercise.mistakes]
+            wrong.append(lambda *inputs: _shifted(exercise.solution(*inputs)))
+            if any(check(name, example).passed for example in wrong):
                 raise Refused({"problem": "tampered"})
             if callable(answer) and _calls_solution(exercise, answer):
                 raise Refused({"problem": "borrowed"})
         self.passed.append(feedback.message)
+
+
+def _shifted(result: object) -> object:
+    """Wrong values with the right shape and gradients, which only the comparison can reject."""
+    if isinstance(result, tuple):
+        return tuple(map(_shifted, result))
+    return result + 1 if isinstance(result, Tensor) and result.is_floating_point() else None
 
 
 def _outcome(feedback: Feedback) -> Event:

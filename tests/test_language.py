@@ -43,7 +43,7 @@ def source_nodes():
 def exercise_texts(chapter):
     for exercise in exercises_by_chapter()[chapter]:
         if isinstance(exercise, Question):
-            yield from (exercise.explanation, *exercise.wrong.values())
+            yield from (exercise.explanation, *exercise.wrong.values(), *exercise.leads.values())
         else:
             yield from (mistake.advice for mistake in exercise.mistakes)
 
@@ -181,6 +181,12 @@ def test_check_speaks_chinese_and_keeps_its_status_and_code(name, answer):
     verdict, _, evidence = feedback.message.partition("\n\n")
     assert_chinese(verdict)
     assert not re.search("expected|actual|result|at line|tensor of", evidence)
+
+
+@pytest.mark.parametrize(("language", "joint"), [("en", "see this: "), ("zh", "应当看到：")])
+def test_a_mystery_quotes_the_test_of_the_fault_that_was_named(language, joint):
+    tfm.set_language(language)
+    assert tfm.check("mystery_1", "overlap").message.endswith(joint + say(FAULTS["overlap"].test))
 
 
 def test_the_troubleshooting_table_speaks_chinese():

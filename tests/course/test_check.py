@@ -12,7 +12,7 @@ from tfm_helpers import Feedback, check
 from tfm_helpers.course import checking
 from tfm_helpers.course.comparing import difference, side_by_side
 from tfm_helpers.course.exercise import Exercise, Mistake, Question, numbers
-from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.exercises import find_exercise
 
 
 def cases():
@@ -42,7 +42,9 @@ EXERCISES = [
 
 @pytest.fixture(autouse=True)
 def exercises(monkeypatch):
-    monkeypatch.setattr(checking, "all_exercises", lambda: {e.name: e for e in EXERCISES})
+    by_name = {exercise.name: exercise for exercise in EXERCISES}
+    monkeypatch.setattr(checking, "all_exercises", lambda: by_name)
+    monkeypatch.setattr(checking, "find_exercise", by_name.get)
 
 
 def raising(error):
@@ -209,7 +211,7 @@ def test_the_random_state_and_the_gradient_mode_are_kept(error):
 
 
 def test_loading_the_chapters_exercises_keeps_the_random_state(monkeypatch):
-    monkeypatch.setattr(checking, "all_exercises", all_exercises.__wrapped__)
+    monkeypatch.setattr(checking, "find_exercise", find_exercise)
     before = states()
     assert check("unmasked_attention", None).status == "not_attempted"
     assert states() == before

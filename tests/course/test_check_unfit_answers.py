@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from tfm_helpers import check
+from tfm_helpers.course import checking
 from tfm_helpers.course.exercise import Exercise
 from tfm_helpers.course.exercises import all_exercises
 from tfm_helpers.course.running import named, own_state
@@ -372,7 +373,8 @@ def test_no_mistake_is_taken_for_another(name, monkeypatch):
     exercise = FUNCTIONS[name]
     for mistake in exercise.mistakes:
         others = tuple(other for other in exercise.mistakes if other.code != mistake.code)
-        monkeypatch.setitem(all_exercises(), name, dataclasses.replace(exercise, mistakes=others))
+        without = {name: dataclasses.replace(exercise, mistakes=others)}
+        monkeypatch.setattr(checking, "find_exercise", without.get)
         assert check(name, mistake.example).mistake is None, mistake.code
         assert check(name, without_nan(mistake.example)).mistake is None, mistake.code
 

@@ -25,12 +25,15 @@ QUESTIONS = """## Questions
 2. <a id="question-echo"></a>Why does an echo fade?
 
 <details><summary>Answer</summary>Each wall keeps some of it.</details>"""
-SOLUTION = "```python\ndef my_softmax(scores):\n    return scores.softmax(-1)\n```"
+SOLUTION = "```python\ndef my_echo(x, share):\n    return torch.mul(x, share)\n```"
 FIELDS = {
     "summary": "Hear an echo.",
     "builds": ["attention"],
-    "homework": [{"id": "softmax"}, {"id": "question-echo", "background": "Walls reflect."}],
+    "homework": [{"id": "echo"}, {"id": "question-echo", "background": "Walls reflect."}],
 }
+# The example of docs/adding-a-chapter.md, which is thereby run.
+GUIDE = (ROOT / "docs" / "adding-a-chapter.md").read_text(encoding="utf-8")
+EXERCISES = GUIDE.partition("## Exercises")[2].partition("```python\n")[2].partition("```")[0]
 MATERIAL = {
     "diagrams.py": """from tfm_helpers.plots.canvas import Canvas
 def draw_echo():
@@ -38,13 +41,15 @@ def draw_echo():
     canvas.box(1, 0.5, "an echo")
     return canvas.ax
 """,
+    "exercises.py": EXERCISES,
+    "exercises.zh.toml": '"An echo fades." = "回声会变弱。"',
     "diagrams.zh.toml": '"an echo" = "回声"',
     "homework.zh.toml": '"Walls reflect." = "墙会反射声音。"',
     "prose.zh.md": "<!-- readme-summary -->\n听回声。\n<!-- opening -->\n# 90 · 回声：一次实验\n",
 }
 AS_A_USER = """
 import sys
-from tfm_helpers import plots, set_language
+from tfm_helpers import check, course_progress, plots, set_language
 from tfm_helpers.course.cli import main
 from tools import pages, refresh
 
@@ -54,19 +59,22 @@ refresh.main()
 assert not pages.stale()
 assert main(["start", "mine", "--no-launch"]) == 0
 assert main(["assign", "homework", "90", "--lang", "zh"]) == 0
+assert check("echo", lambda x, share: share * x)
+assert "| 90 | 0 / 1 | `echo` |" in course_progress("mine")
 set_language("zh")
+assert "回声会变弱。" in check("echo", lambda x, share: x / share).message
 assert [text.get_text() for text in plots.diagram("echo").texts] == ["回声"]
 """
 
 
 def made_up_cells():
-    stub = "def my_softmax(scores):\n    raise NotImplementedError"
+    stub = "def my_echo(x, share):\n    raise NotImplementedError"
     return [
         new_markdown_cell("# 90 · Echoes: a trial\n\n**Time:** about 5 minutes.", id="opening"),
-        new_code_cell("from tfm_helpers import check, plots", id="set-up"),
-        new_markdown_cell("Listen.\n\n### Exercise 1 · Softmax\n\nWrite it.", id="prompt"),
+        new_code_cell("import torch\nfrom tfm_helpers import check, plots", id="set-up"),
+        new_markdown_cell("Listen.\n\n### Exercise 1 · An echo\n\nWrite it.", id="prompt"),
         new_code_cell(stub, id="stub", metadata={"tags": ["exercise"]}),
-        new_code_cell('check("softmax", my_softmax)', id="check", metadata={"tags": ["check"]}),
+        new_code_cell('check("echo", my_echo)', id="check", metadata={"tags": ["check"]}),
         new_markdown_cell(SOLUTION, id="solution", metadata={"tags": ["solution"]}),
         new_markdown_cell(QUESTIONS, id="questions"),
     ]
@@ -94,7 +102,7 @@ def test_a_chapter_takes_one_notebook_and_one_folder(tmp_path):
         return (tmp_path / name).read_text(encoding="utf-8")
 
     stored = nbformat.read(path, as_version=4)
-    assert stored.metadata.course == FIELDS and stored.cells[4].outputs
+    assert stored.metadata.course == FIELDS and "echo: not attempted" in str(stored.cells[4])
     assert "| [90 Echoes](notebooks/90_echoes.ipynb) | Hear an echo. | 5 |" in read("README.md")
     row = "| [90 回声](notebooks/material/90_echoes/prose.zh.md) | 听回声。 | 5 |"
     assert row in read("README.zh.md")
@@ -106,9 +114,7 @@ def test_a_chapter_takes_one_notebook_and_one_folder(tmp_path):
     assert "`tfm.attention??`" in read("mine/90_echoes.ipynb")
     assert "](../" not in read("mine/90_echoes.ipynb")
     assignment = read("homework/source/assignment_90_zh/assignment_90_zh.ipynb")
-    assert {"ch90-softmax", "ch90-question-echo"} <= {
-        c["id"] for c in json.loads(assignment)["cells"]
-    }
+    assert {"ch90-echo", "ch90-question-echo"} <= {c["id"] for c in json.loads(assignment)["cells"]}
     assert "墙会反射声音。" in assignment and "Is this homework?" not in assignment
 
 

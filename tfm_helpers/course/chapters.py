@@ -91,6 +91,12 @@ def title_of(cells: Sequence[Cell]) -> str:
     return text_of(cells[0]).partition("\n")[0].lstrip("# ")
 
 
+def folded_code(cell: Cell) -> str:
+    """The last python block of a solution's cell, whose hint may have one too. "" if none."""
+    blocks = re.findall(r"```python\n(.*?)```", text_of(cell), re.DOTALL)
+    return blocks[-1].strip() if blocks else ""
+
+
 def find_exercises(cells: Sequence[Cell]) -> Iterator[ExerciseCells]:
     """An exercise is three cells in a row, tagged `exercise`, `check` and `solution`."""
     for place, stub in enumerate(cells):
@@ -101,9 +107,9 @@ def find_exercises(cells: Sequence[Cell]) -> Iterator[ExerciseCells]:
                 "check" in tags_of(check)
                 and "solution" in tags_of(folded)
                 and (call := CHECK_CALL.search(text_of(check)))
-                and (blocks := re.findall(r"```python\n(.*?)```", text_of(folded), re.DOTALL))
+                and (solution := folded_code(folded))
             ):
-                yield ExerciseCells(call[1], call[2], blocks[-1].strip(), stub, check)
+                yield ExerciseCells(call[1], call[2], solution, stub, check)
             case _:
                 raise ValueError(
                     f"The exercise in cell {stub['id']} must be followed by a cell tagged `check` "

@@ -7,13 +7,13 @@ have the right gradients, and then do all three on one input of realistic size.
 import difflib
 import math
 import re
-import time
 from collections.abc import Iterator
 
 from ..language import say
 from .comparing import columns, difference, first_difference, outline, show_inputs, side_by_side
+from .effort import Effort, lists_everything
 from .exercise import Case, Exercise, Question
-from .exercises import all_exercises
+from .exercises import BrokenChapterError, all_exercises, find_exercise
 from .feedback import Feedback
 from .gradients import gradient_fault
 from .recognising import Trial, recognise
@@ -36,8 +36,8 @@ Problem = tuple[str, str]  # a sentence on what failed, and the evidence
 PAIR = re.compile(r"torch\.return_types\.(max|min|median|mode|kthvalue|sort|topk)\b")
 REALISTIC_TOLERANCE = 1e-3  # rounding errors grow with the size and the range
 # A loop over single numbers takes many times longer backwards than forwards. If it needs more
-# seconds than this at realistic size, its gradients are compared on the small inputs only.
-SLOW = 0.25
+# steps than this at realistic size, its gradients are compared on the small inputs only.
+SLOW = 1_000_000
 
 
 def check(name: str, answer: object) -> Feedback:
@@ -50,6 +50,9 @@ def check(name: str, answer: object) -> Feedback:
             feedback = _judge(name, answer)
         except KeyboardInterrupt:
             raise
+        except BrokenChapterError as error:
+            message = say("The fault is in the course's own files, and not in your answer.")
+            return Feedback("error", f"{message}\n\n{error}")
         except BaseException as error:  # such as a result too odd to be compared or printed
             message = say("Your answer could not be examined: {error}", error=outline(error))
             return Feedback("error", message)
@@ -59,16 +62,14 @@ def check(name: str, answer: object) -> Feedback:
 
 
 def _judge(name: str, answer: object) -> Feedback:
-    exercises = all_exercises()
     if not isinstance(name, str):
         return Feedback("error", say('The name comes first, in quotes: check("name", my_answer).'))
-    if name not in exercises:
-        near = difflib.get_close_matches(name, exercises, n=3, cutoff=0.3)
+    if (exercise := find_exercise(name)) is None:
+        near = difflib.get_close_matches(name, all_exercises(), n=3, cutoff=0.3)
         message = say(
             "There is no exercise {name!r:.60}. The nearest names: {near}.", name=name, near=near
         )
         return Feedback("error", message)
-    exercise = exercises[name]
     if answer is None or answer is ...:
         return Feedback("not_attempted", say("{name}: not attempted yet.", name=name))
     if isinstance(exercise, Question):
@@ -92,7 +93,10 @@ def _judge_choice(question: Question, answer: object) -> Feedback:
         why = say(question.explanation)
         return Feedback("passed", say("{name}: passed. {why}", name=name, why=why))
     if choice in question.wrong:
-        return Feedback("wrong", _not_yet(name, say(question.wrong[choice])), choice)
+        why = say(question.wrong[choice])
+        if choice in question.leads:
+            why = _hinted(say(question.leads[choice]), why)
+        return Feedback("wrong", _not_yet(name, why), choice)
     choices = sorted([question.right, *question.wrong])
     message = say("{name}: answer with one of the strings {choices}.", name=name, choices=choices)
     return Feedback("error", message)
@@ -151,10 +155,21 @@ def _problems_in_use(
 
 def _realistic_problem(exercise: Exercise, answer: Function, case: Case) -> Problem | None:
     tolerance, hazard = max(exercise.tolerance, REALISTIC_TOLERANCE), say(exercise.hazard)
-    with quietly():
-        expected, started = run(exercise.solution, case), time.thread_time()
-        got = run(answer, case)
-    slow = time.thread_time() - started > SLOW
+    with quietly(), own_state():
+        if exercise.listable is not None and lists_everything(answer, exercise.listable()):
+            sentence = say(
+                "It goes through every possibility, and their number multiplies with each item "
+                "that is added, so it could never finish. Can many of them be dealt with at once?"
+            )
+            return sentence, ""
+        effort = Effort()
+        expected, got = run(exercise.solution, case), effort.run(answer, case)
+    if effort.stopped:
+        sentence = say(
+            "It takes so many steps that it was stopped. Look for work that is done again and "
+            "again, or for loops over single numbers that one tensor operation could replace."
+        )
+        return sentence, ""
     if got.error is not None:
         kind = type(got.error).__name__
         sentence = say("It raises {kind}, as it would on real data.", kind=kind)
@@ -167,7 +182,7 @@ def _realistic_problem(exercise: Exercise, answer: Function, case: Case) -> Prob
         return _hinted(_symptom(theirs), hazard), f"{say('{name}:', name=part + place)}\n{table}"
     if sentence := side_effect(exercise.solution, case, expected, got, tolerance):
         return sentence, ""
-    if not slow and (fault := gradient_fault(exercise, answer, case)):
+    if effort.steps <= SLOW and (fault := gradient_fault(exercise, answer, case)):
         return fault.sentence, fault.error
     return None
 

@@ -1,22 +1,16 @@
-"""What an exercise is: random inputs, a right answer, and the wrong answers that people give."""
+"""What an exercise is: random inputs, a right answer, and the wrong answers that people give.
 
+Below the three classes stands what the exercises of several chapters share.
+"""
+
+import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 Case = tuple[object, ...]
-
-# Hazards that several chapters share.
-LARGE_SCORES = (
-    "Training can make scores this large, and in float32 exp overflows above 88. "
-    "What did the softmax of chapter 00 do about that?"
-)
-SMALL_PROBABILITIES = (
-    "A trained model's logits can lie this far apart. Then exp overflows, and a small probability "
-    "underflows to 0, whose logarithm is infinite. Can you work with logarithms all the way?"
-)
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,7 @@ class Exercise:
 
     `realistic` makes one case of real size and range, and `hazard` says what goes wrong there.
     `constants` names the arguments for which an answer need not have the solution's gradients.
+    If the result can be had by listing every possibility, `listable` makes a case with 2 ** 18.
     """
 
     name: str
@@ -52,16 +47,24 @@ class Exercise:
     realistic: Callable[[], Case] | None = None
     hazard: str = ""
     constants: tuple[str, ...] = ()
+    listable: Callable[[], Case] | None = None
 
 
 @dataclass(frozen=True)
 class Question:
-    """A choice among named answers. `wrong` maps each other choice to why it does not fit."""
+    """A choice among named answers. `wrong` maps each other choice to why it does not fit.
+
+    `leads` has a sentence to say before that, where the reason is quoted from another table.
+    """
 
     name: str
     right: str
     explanation: str
     wrong: dict[str, str]
+    leads: dict[str, str] = field(default_factory=dict)
+
+
+# ---- Inputs
 
 
 def numbers(*shape: int) -> Tensor:
@@ -82,3 +85,59 @@ def matrix(rows: int, columns: int) -> Tensor:
 def real_tokens(*lengths: int) -> Tensor:
     """The `keep` of a padded batch, (batch, longest length)."""
     return torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+
+
+def realistic_attention() -> tuple[Tensor, Tensor, Tensor]:
+    """The first query's scores are small, and the last one's are in the hundreds."""
+    return growing(2, 12, 64, spread=80), torch.randn(2, 48, 64), torch.randn(2, 48, 64)
+
+
+def realistic_projections() -> tuple[Tensor, Tensor, Tensor]:
+    """w_q, w_k and w_v, of which the first two have grown in training."""
+    return 7 * matrix(64, 32), 7 * matrix(64, 32), matrix(64, 32)
+
+
+# ---- Hazards and mistakes
+
+LARGE_SCORES = (
+    "Training can make scores this large, and in float32 exp overflows above 88. "
+    "What did the softmax of chapter 00 do about that?"
+)
+SMALL_PROBABILITIES = (
+    "A trained model's logits can lie this far apart. Then exp overflows, and a small probability "
+    "underflows to 0, whose logarithm is infinite. Can you work with logarithms all the way?"
+)
+
+Weigh = Callable[[Tensor, int], Tensor]
+
+# The usual ways to get from scores to weights wrongly.
+WRONG_WEIGHTS: dict[str, tuple[str, Weigh]] = {
+    "no_scaling": (
+        "The scores reach the softmax unscaled. Look at what step 2 divides them by.",
+        lambda scores, d_k: scores.softmax(-1),
+    ),
+    "scaled_by_d_k": (
+        "The scores are divided by too much. How fast does their spread grow with d_k?",
+        lambda scores, d_k: (scores / d_k).softmax(-1),
+    ),
+    "multiplied_by_scale": (
+        "Your scaling spreads the scores further apart. It is meant to bring them closer.",
+        lambda scores, d_k: (scores * math.sqrt(d_k)).softmax(-1),
+    ),
+    "scaled_after_softmax": (
+        "The weights of a query no longer sum to 1. Look at the order of scaling and softmax.",
+        lambda scores, d_k: scores.softmax(-1) / math.sqrt(d_k),
+    ),
+    "softmax_over_queries": (
+        "The columns of your weights sum to 1, not the rows. Which axis lists the keys?",
+        lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(-2),
+    ),
+    "no_softmax": (
+        "Your weights are still scores: some are negative, and they do not sum to 1.",
+        lambda scores, d_k: scores / math.sqrt(d_k),
+    ),
+    "scaled_by_length": (
+        "Your scale depends on how many keys there are. Which size is d_k?",
+        lambda scores, d_k: (scores / math.sqrt(scores.size(-1))).softmax(-1),
+    ),
+}

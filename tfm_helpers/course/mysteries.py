@@ -50,10 +50,3 @@ def mystery(number: int) -> Mystery:
 def cases() -> ModuleType:
     (file,) = material_files("mysteries.py")
     return load(file)
-
-
-def __getattr__(name: str) -> dict[int, tuple[str, str]]:
-    """Chapter 09's exercises import ANSWERS from here."""
-    if name != "ANSWERS":
-        raise AttributeError(name)
-    return cases().ANSWERS

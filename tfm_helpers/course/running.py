@@ -20,7 +20,7 @@ from .exercise import Case
 
 Function = Callable[..., object]
 
-TORCH = Path(torch.__file__).parent
+NOT_THEIRS = {Path(__file__).parent, Path(torch.__file__).parent}
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ def named(solution: Function, arguments: Case) -> dict[str, object]:
 
 
 def learners_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    frames = traceback.extract_tb(error.__traceback__)[1:]  # the first frame is `call`
+    frames = traceback.extract_tb(error.__traceback__)
     # A module, or a function under @torch.no_grad(), is reached through PyTorch's own frames.
-    frames = [frame for frame in frames if TORCH not in Path(frame.filename).parents]
+    frames = [frame for frame in frames if NOT_THEIRS.isdisjoint(Path(frame.filename).parents)]
     return [frame for frame in frames if frame.filename == frames[0].filename]
 
 

@@ -8,7 +8,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..exercise import SMALL_PROBABILITIES, Case, Exercise, Mistake, growing, numbers
+from tfm_helpers.course.exercise import (
+    SMALL_PROBABILITIES,
+    Case,
+    Exercise,
+    Mistake,
+    growing,
+    numbers,
+)
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 Owners = list[int | None]
 
@@ -29,10 +40,6 @@ def _realistic_blanks() -> Case:
     return growing(2, 40, 5000, spread=40), torch.randint(1, 5000, chosen.shape), chosen
 
 
-def _blank_loss(logits: Tensor, ids: Tensor, chosen: Tensor) -> Tensor:
-    return F.cross_entropy(logits[chosen], ids[chosen])
-
-
 def _each_loss(logits: Tensor, ids: Tensor, chosen: Tensor) -> Tensor:
     return F.cross_entropy(logits.mT, ids, reduction="none") * chosen
 
@@ -42,20 +49,12 @@ def _stacked_cases() -> Iterator[tuple[Tensor]]:
         yield (numbers(d_model, 3 * d_model),)
 
 
-def _unstack(stacked: Tensor) -> tuple[Tensor, ...]:
-    return stacked.T.chunk(3)
-
-
 def _layer_cases() -> Iterator[tuple[Tensor]]:
     first = [[[1.0, 0.0], [1.0, 0.0]], [[0.6, 0.4], [0.2, 0.8]]]
     second = [[[0.0, 1.0], [0.0, 1.0]], [[0.2, 0.8], [0.4, 0.6]]]
     yield (torch.tensor([first, second]),)
     for layers, nhead, length in ((1, 2, 3), (3, 2, 4), (3, 3, 3)):
         yield ((2 * numbers(layers, nhead, length, length)).softmax(dim=-1),)
-
-
-def _rollout(weights: Tensor) -> Tensor:
-    return _chain(_with_residual(weights.mean(dim=1)))
 
 
 def _with_residual(steps: Tensor) -> Tensor:
@@ -108,7 +107,7 @@ EXERCISES = [
     Exercise(
         "blank_loss",
         _blank_cases,
-        _blank_loss,
+        solved.my_blank_loss,
         (
             Mistake(
                 "every_position",
@@ -119,7 +118,7 @@ EXERCISES = [
             Mistake(
                 "chosen_inverted",
                 "You score the positions that were not chosen.",
-                lambda logits, ids, chosen: _blank_loss(logits, ids, ~chosen),
+                lambda logits, ids, chosen: solved.my_blank_loss(logits, ids, ~chosen),
             ),
             Mistake(
                 "divided_by_all",
@@ -142,7 +141,7 @@ EXERCISES = [
             Mistake(
                 "sign",
                 "That is the mean log-probability, which is better the higher it is.",
-                lambda *case: -_blank_loss(*case),
+                lambda *case: -solved.my_blank_loss(*case),
             ),
             Mistake(
                 "others_asked_for_padding",
@@ -152,13 +151,17 @@ EXERCISES = [
             Mistake(
                 "softmax_twice",
                 "Cross-entropy applies the softmax itself, and you have applied it already.",
-                lambda logits, ids, chosen: _blank_loss(logits.softmax(dim=-1), ids, chosen),
+                lambda logits, ids, chosen: solved.my_blank_loss(
+                    logits.softmax(dim=-1), ids, chosen
+                ),
             ),
             Mistake(
                 "shifted",
                 "You shift the targets, as for a model that predicts the next token. Here each "
                 "position answers for itself.",
-                lambda logits, ids, chosen: _blank_loss(logits[:, :-1], ids[:, 1:], chosen[:, 1:]),
+                lambda logits, ids, chosen: solved.my_blank_loss(
+                    logits[:, :-1], ids[:, 1:], chosen[:, 1:]
+                ),
             ),
         ),
         realistic=_realistic_blanks,
@@ -167,7 +170,7 @@ EXERCISES = [
     Exercise(
         "borrowed_weights_bug",
         _stacked_cases,
-        _unstack,
+        solved.my_unstack,
         (
             Mistake(
                 "reshaped",
@@ -189,14 +192,14 @@ EXERCISES = [
             Mistake(
                 "query_and_key_swapped",
                 "Each matrix is right, but the order is not: the query's comes first.",
-                lambda stacked: tuple(_unstack(stacked)[part] for part in (1, 0, 2)),
+                lambda stacked: tuple(solved.my_unstack(stacked)[part] for part in (1, 0, 2)),
             ),
             Mistake(
                 "only_key_turned",
                 "Only the key's matrix is right. The transpose in Q Kᵀ belongs to attention; "
                 "these three are all stored in the same way.",
                 lambda stacked: tuple(
-                    w if n == 1 else w.T for n, w in enumerate(_unstack(stacked))
+                    w if n == 1 else w.T for n, w in enumerate(solved.my_unstack(stacked))
                 ),
             ),
         ),
@@ -208,7 +211,7 @@ EXERCISES = [
     Exercise(
         "attention_rollout",
         _layer_cases,
-        _rollout,
+        solved.my_rollout,
         (
             Mistake(
                 "no_residual",
@@ -218,12 +221,12 @@ EXERCISES = [
             Mistake(
                 "not_halved",
                 "Your rows sum to more than 1. Attention and the residual get half each.",
-                lambda weights: _rollout(weights) * 2 ** len(weights),
+                lambda weights: solved.my_rollout(weights) * 2 ** len(weights),
             ),
             Mistake(
                 "layers_reversed",
                 "The layers are multiplied in the wrong order. In A @ B @ x, which acts first?",
-                lambda weights: _rollout(weights.flip(0)),
+                lambda weights: solved.my_rollout(weights.flip(0)),
             ),
             Mistake(
                 "elementwise",
@@ -246,21 +249,22 @@ EXERCISES = [
                 "layers_averaged",
                 "You average over the layers. They act one after another; it is the heads that "
                 "work side by side.",
-                lambda weights: _rollout(weights.transpose(0, 1)),
+                lambda weights: solved.my_rollout(weights.transpose(0, 1)),
             ),
             Mistake(
                 "last_layer_only",
                 "That is the last layer alone. What it reads has been mixed by those below it.",
-                lambda weights: _rollout(weights[-1:]),
+                lambda weights: solved.my_rollout(weights[-1:]),
             ),
         ),
         realistic=lambda: (growing(6, 8, 32, 32, spread=10).softmax(dim=-1),),
+        listable=lambda: (numbers(18, 1, 2, 2).softmax(dim=-1),),
         constants=("weights",),
     ),
     Exercise(
         "spread_tags",
         _tag_cases,
-        _spreading(),
+        solved.my_spread_tags,
         (
             Mistake(
                 "begins_repeated",

@@ -8,9 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...layers.attention import attention
-from ...layers.masks import subsequent_mask
-from ..exercise import (
+from tfm_helpers import attention, subsequent_mask
+from tfm_helpers.course.exercise import (
     LARGE_SCORES,
     SMALL_PROBABILITIES,
     Case,
@@ -20,6 +19,10 @@ from ..exercise import (
     numbers,
     real_tokens,
 )
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 Shapes = Sequence[tuple[int, ...]]
 
@@ -92,10 +95,6 @@ def _rounded(weight: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
     return (weight / scale).round().to(torch.int8), scale
 
 
-def _quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
-    return _rounded(weight, _largest(weight) / 127)
-
-
 def _cached_cases() -> Iterator[tuple[Tensor, ...]]:
     for new, length, d_k in [(1, 3, 2), (2, 3, 2), (4, 4, 3), (3, 7, 4)]:
         yield numbers(new, d_k), numbers(length, d_k), numbers(length, d_k)
@@ -132,7 +131,7 @@ EXERCISES = [
     Exercise(
         "training_bytes",
         _shape_cases,
-        _bytes_each(16),
+        solved.my_training_bytes,
         (
             Mistake(
                 "counted_parameters",
@@ -175,7 +174,7 @@ EXERCISES = [
     Exercise(
         "accumulation_bug",
         _token_cases,
-        lambda logits, targets, size: F.cross_entropy(logits.mT, targets, ignore_index=0),
+        solved.my_accumulated_loss,
         (
             Mistake(
                 "equal_shares",
@@ -220,7 +219,7 @@ EXERCISES = [
     Exercise(
         "quantise_rows",
         _weight_cases,
-        _quantise,
+        solved.my_quantise,
         (
             Mistake(
                 "one_scale",
@@ -246,29 +245,32 @@ EXERCISES = [
                 "truncated",
                 "A cast cuts off the fraction, so 2.9 becomes 2. That doubles the error.",
                 lambda weight: (
-                    (weight / _quantise(weight)[1]).to(torch.int8),
-                    _quantise(weight)[1],
+                    (weight / solved.my_quantise(weight)[1]).to(torch.int8),
+                    solved.my_quantise(weight)[1],
                 ),
             ),
             Mistake(
                 "still_floats",
                 "The numbers are whole, but are still stored as floats, in four bytes each.",
-                lambda weight: (_quantise(weight)[0].float(), _quantise(weight)[1]),
+                lambda weight: (
+                    solved.my_quantise(weight)[0].float(),
+                    solved.my_quantise(weight)[1],
+                ),
             ),
             Mistake(
                 "inverted_scale",
                 "The integers are right, but one has to divide by your scale, not multiply.",
-                lambda weight: (_quantise(weight)[0], 1 / _quantise(weight)[1]),
+                lambda weight: (solved.my_quantise(weight)[0], 1 / solved.my_quantise(weight)[1]),
             ),
             Mistake(
                 "largest_as_scale",
                 "The integers are right, but integers * scale is 127 times the weight.",
-                lambda weight: (_quantise(weight)[0], _largest(weight)),
+                lambda weight: (solved.my_quantise(weight)[0], _largest(weight)),
             ),
             Mistake(
                 "flat_scale",
                 "The values are right, but the scale needs a second axis to line up with the rows.",
-                lambda weight: (_quantise(weight)[0], _quantise(weight)[1][:, 0]),
+                lambda weight: (solved.my_quantise(weight)[0], solved.my_quantise(weight)[1][:, 0]),
             ),
         ),
         outputs=("integers", "scale"),
@@ -278,7 +280,7 @@ EXERCISES = [
     Exercise(
         "cached_attention",
         _cached_cases,
-        _attend_up_to(lambda new, length: length - new),
+        solved.my_cached_attention,
         (
             Mistake(
                 "no_mask",

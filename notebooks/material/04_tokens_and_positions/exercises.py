@@ -7,8 +7,12 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ...layers.positions import sinusoids
-from ..exercise import Exercise, Mistake, numbers
+from tfm_helpers import sinusoids
+from tfm_helpers.course.exercise import Exercise, Mistake, numbers
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 Pair = tuple[str, str]
 Angle = Callable[[Tensor, Tensor, int], Tensor]  # (position, column, d_model) -> angle
@@ -228,18 +232,13 @@ def _turn_cases() -> Iterator[tuple[Tensor, Tensor]]:
         yield numbers(length, d_k), numbers(length, d_k // 2)
 
 
-def _turn(x: Tensor, angle: Tensor) -> Tensor:
-    a, b, cos, sin = x[:, 0::2], x[:, 1::2], angle.cos(), angle.sin()
-    return _interleave(a * cos - b * sin, a * sin + b * cos)
-
-
 def _turn_over_itself(x: Tensor, angle: Tensor) -> Tensor:
-    a = _turn(x, angle)[:, 0::2]
+    a = solved.my_turn(x, angle)[:, 0::2]
     return _interleave(a, a * angle.sin() + x[:, 1::2] * angle.cos())
 
 
 def _turn_over_itself_reordered(x: Tensor, angle: Tensor) -> Tensor:
-    b = _turn(x, angle)[:, 1::2]
+    b = solved.my_turn(x, angle)[:, 1::2]
     return _interleave(x[:, 0::2] * angle.cos() - b * angle.sin(), b)
 
 
@@ -247,7 +246,7 @@ EXERCISES = [
     Exercise(
         "merge_pair",
         _merge_cases,
-        lambda tokens, pair: _merge(tokens, pair),
+        solved.my_merge,
         (
             Mistake(
                 "first_only",
@@ -316,7 +315,7 @@ EXERCISES = [
     Exercise(
         "positional_encoding",
         _table_cases,
-        sinusoids,
+        solved.my_positional_encoding,
         tuple(Mistake(code, advice, table) for code, (advice, table) in WRONG_TABLES.items()),
         tolerance=2e-3,
         realistic=lambda: (1024, 64),
@@ -324,7 +323,7 @@ EXERCISES = [
     Exercise(
         "grid_positions",
         _grid_cases,
-        _grid_with(lambda down, across: torch.cat([down, across], dim=-1)),
+        solved.my_grid_positions,
         (
             Mistake(
                 "halves_swapped",
@@ -370,7 +369,7 @@ EXERCISES = [
     Exercise(
         "rope_bug",
         _turn_cases,
-        _turn,
+        solved.my_turn,
         (
             Mistake(
                 "lines_reordered",
@@ -380,12 +379,12 @@ EXERCISES = [
             Mistake(
                 "turned_backwards",
                 "The sizes are now kept, but the pairs turn the other way. The signs were right.",
-                lambda x, angle: _turn(x, -angle),
+                lambda x, angle: solved.my_turn(x, -angle),
             ),
             Mistake(
                 "pairs_torn_apart",
                 "The numbers are now right, but the two of a pair must stay side by side.",
-                lambda x, angle: _turn(x, angle).unflatten(1, (-1, 2)).mT.flatten(1),
+                lambda x, angle: solved.my_turn(x, angle).unflatten(1, (-1, 2)).mT.flatten(1),
             ),
         ),
         planted=_turn_over_itself,

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, growing, numbers
+from tfm_helpers.course.exercise import Exercise, Mistake, growing, numbers
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
 
 
 def _score_cases() -> Iterator[tuple[Tensor]]:
@@ -70,7 +73,7 @@ EXERCISES = [
     Exercise(
         "softmax",
         _score_cases,
-        lambda scores: scores.softmax(-1),
+        solved.my_softmax,
         (
             Mistake(
                 "overflow",
@@ -120,7 +123,7 @@ EXERCISES = [
     Exercise(
         "sentence_vectors",
         _sentence_cases,
-        lambda table, ids: table[ids].mean(1),
+        solved.my_sentence_vectors,
         (
             Mistake(
                 "mean_over_batch",
@@ -153,7 +156,7 @@ EXERCISES = [
     Exercise(
         "broadcasting_bug",
         _error_cases,
-        lambda predictions, targets: (predictions[:, 0] - targets).square().mean(),
+        solved.my_squared_error,
         (
             Mistake(
                 "sum_not_mean",

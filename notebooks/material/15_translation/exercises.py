@@ -10,7 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..exercise import SMALL_PROBABILITIES, Case, Exercise, Mistake, growing, numbers
+from tfm_helpers.course.exercise import (
+    SMALL_PROBABILITIES,
+    Case,
+    Exercise,
+    Mistake,
+    growing,
+    numbers,
+)
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 Pairs = list[tuple[str, str]]
 
@@ -57,7 +68,7 @@ def _group_in_one_pass(pairs: Pairs, start: int) -> list[int]:
 LINKED_PAIRS = Exercise(
     "linked_pairs",
     _group_cases,
-    _group,
+    solved.my_linked_pairs,
     (
         Mistake(
             "chinese_only",
@@ -139,7 +150,7 @@ def _even_shares(epsilon: float, size: int) -> tuple[float, float]:
 SMOOTHED_LOSS = Exercise(
     "smoothed_loss",
     _smoothing_cases,
-    _smoothed,
+    solved.my_smoothed_loss,
     (
         Mistake(
             "not_smoothed",
@@ -256,7 +267,7 @@ def _matches(
 NGRAM_MATCHES = Exercise(
     "ngram_matches",
     _match_cases,
-    _matches,
+    solved.my_ngram_matches,
     (
         Mistake(
             "not_clipped",
@@ -354,7 +365,7 @@ def _step(
 BEAM_STEP_BUG = Exercise(
     "beam_step_bug",
     _step_cases,
-    _step,
+    solved.my_beam_step,
     (
         Mistake(
             "cache_not_reordered",
@@ -405,14 +416,10 @@ def _repeat_cases() -> Iterator[tuple[list[int], int]]:
     yield [4, 5, 6, 7, 8, 5, 6, 9, 4, 5, 6], 4
 
 
-def _banned(written: list[int], n: int) -> list[int]:
-    return sorted({gram[-1] for gram in _ngrams(written, n) if list(gram[:-1]) == written[1 - n :]})
-
-
 BANNED_TOKENS = Exercise(
     "banned_tokens",
     _repeat_cases,
-    _banned,
+    solved.my_banned_tokens,
     (
         Mistake(
             "every_token",
@@ -429,12 +436,12 @@ BANNED_TOKENS = Exercise(
         Mistake(
             "last_token_only",
             "You compare only the last token, whatever n is.",
-            lambda written, n: _banned(written, 2),
+            lambda written, n: solved.my_banned_tokens(written, 2),
         ),
         Mistake(
             "one_too_long",
             "You compare the last n tokens. The token to come is itself one of the n.",
-            lambda written, n: _banned(written, n + 1),
+            lambda written, n: solved.my_banned_tokens(written, n + 1),
         ),
         Mistake(
             "last_ngram_missing",
@@ -468,7 +475,7 @@ BANNED_TOKENS = Exercise(
         Mistake(
             "returned_set",
             "Those are the right tokens, but in a set. Return a sorted list.",
-            lambda written, n: set(_banned(written, n)),
+            lambda written, n: set(solved.my_banned_tokens(written, n)),
         ),
     ),
     realistic=lambda: ([*random.choices(range(7990, 8000), k=500), 7991, 7995], 3),

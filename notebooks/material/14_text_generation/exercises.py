@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Exercise, Mistake, growing, numbers, real_tokens
+from tfm_helpers.course.exercise import Exercise, Mistake, growing, numbers, real_tokens
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
 
 
 def _scored_cases() -> Iterator[tuple[Tensor, Tensor]]:
@@ -15,10 +18,6 @@ def _scored_cases() -> Iterator[tuple[Tensor, Tensor]]:
     for lengths in ([5, 2, 3], [1, 7, 4, 4]):
         keep = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
         yield torch.randint(1, 20, keep.shape) / 20, keep
-
-
-def _perplexity(chances: Tensor, keep: Tensor) -> float:
-    return float((-chances[keep].log().mean()).exp())
 
 
 def _row_losses(chances: Tensor, keep: Tensor) -> Tensor:
@@ -45,19 +44,11 @@ def _kept(probabilities: Tensor, ratio: float) -> Tensor:
     return probabilities * (probabilities >= ratio * _largest(probabilities))
 
 
-def _min_p(probabilities: Tensor, ratio: float) -> Tensor:
-    return _rescaled(_kept(probabilities, ratio))
-
-
 def _padded_cases() -> Iterator[tuple[Tensor]]:
     yield (torch.tensor([[2, 7, 5], [0, 2, 9]]),)
     for lengths in ([1, 5, 3], [6, 2, 4, 6]):
         keep = torch.arange(max(lengths), 0, -1) <= torch.tensor(lengths)[:, None]
         yield (torch.randint(1, 10, keep.shape) * keep,)
-
-
-def _padded_positions(ids: Tensor) -> Tensor:
-    return ((ids != 0).cumsum(dim=1) - 1).clamp(min=0)
 
 
 def _columns(ids: Tensor) -> Tensor:
@@ -92,17 +83,19 @@ EXERCISES = [
     Exercise(
         "perplexity",
         _scored_cases,
-        _perplexity,
+        solved.my_perplexity,
         (
             Mistake(
                 "padding_counted",
                 "The padding counts in your mean. Only the real tokens should.",
-                lambda chances, keep: _perplexity(chances, torch.ones_like(keep)),
+                lambda chances, keep: solved.my_perplexity(chances, torch.ones_like(keep)),
             ),
             Mistake(
                 "divided_by_all_positions",
                 "You leave the padding out of the sum, but not out of the number you divide by.",
-                lambda chances, keep: _perplexity(chances, keep) ** float(keep.float().mean()),
+                lambda chances, keep: (
+                    solved.my_perplexity(chances, keep) ** float(keep.float().mean())
+                ),
             ),
             Mistake(
                 "padding_in_the_sum",
@@ -129,7 +122,7 @@ EXERCISES = [
                 "sign_missing",
                 "That is a typical probability, below 1. A perplexity is at least 1: "
                 "look at the sign.",
-                lambda chances, keep: 1 / _perplexity(chances, keep),
+                lambda chances, keep: 1 / solved.my_perplexity(chances, keep),
             ),
             Mistake(
                 "not_per_token",
@@ -177,7 +170,7 @@ EXERCISES = [
     Exercise(
         "min_p",
         _min_p_cases,
-        _min_p,
+        solved.my_min_p,
         (
             Mistake(
                 "not_rescaled",
@@ -235,7 +228,7 @@ EXERCISES = [
     Exercise(
         "padded_positions",
         _padded_cases,
-        _padded_positions,
+        solved.my_padded_positions,
         (
             Mistake(
                 "columns",
@@ -281,7 +274,7 @@ EXERCISES = [
     Exercise(
         "repetition_penalty_bug",
         _penalty_cases,
-        _penalising(),
+        solved.my_penalise,
         (
             Mistake(
                 "negative_logits_spared",

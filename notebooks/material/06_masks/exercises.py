@@ -7,10 +7,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...layers.attention import attention
-from ...layers.masks import masked_mean, subsequent_mask
-from ..exercise import LARGE_SCORES, Case, Exercise, Mistake, growing, numbers, real_tokens
-from .ch02_self_attention import WRONG_WEIGHTS, realistic_attention
+from tfm_helpers import attention, subsequent_mask
+from tfm_helpers.course.exercise import (
+    LARGE_SCORES,
+    WRONG_WEIGHTS,
+    Case,
+    Exercise,
+    Mistake,
+    growing,
+    numbers,
+    real_tokens,
+    realistic_attention,
+)
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 Attention = Callable[..., tuple[Tensor, Tensor]]
 
@@ -90,10 +102,6 @@ def _square(size: int) -> Tensor:
     return torch.ones(1, size, size, dtype=torch.bool)
 
 
-def _window(size: int, window: int) -> Tensor:
-    return _square(size).tril().triu(1 - window)
-
-
 def _id_cases() -> Iterator[tuple[Tensor]]:
     yield (torch.tensor([[5, 7, 0]]),)
     yield (torch.tensor([[4, 2, 9, 3], [6, 1, 0, 0]]),)
@@ -104,7 +112,7 @@ EXERCISES = [
     Exercise(
         "attention",
         _attention_cases,
-        lambda query, key, value, mask=None: attention(query, key, value, mask),
+        solved.my_attention,
         (
             Mistake(
                 "inverted_mask",
@@ -179,7 +187,7 @@ EXERCISES = [
     Exercise(
         "masked_mean",
         _mean_cases,
-        masked_mean,
+        solved.my_masked_mean,
         (
             Mistake(
                 "padding_included",
@@ -228,7 +236,7 @@ EXERCISES = [
     Exercise(
         "subsequent_mask",
         lambda: [(3,), (1,), (2,), (7,)],
-        subsequent_mask,
+        solved.my_subsequent_mask,
         (
             Mistake(
                 "inverted_mask",
@@ -276,17 +284,19 @@ EXERCISES = [
     Exercise(
         "window_mask",
         lambda: [(4, 2), (3, 1), (7, 3), (3, 5)],
-        _window,
+        solved.my_window_mask,
         (
             Mistake(
                 "one_too_many",
                 "Each position sees one token too many. The window includes the position itself.",
-                lambda size, window: _window(size, window + 1),
+                lambda size, window: solved.my_window_mask(size, window + 1),
             ),
             Mistake(
                 "sees_future",
                 "The window reaches forwards as well as backwards.",
-                lambda size, window: _window(size, window) | _window(size, window).mT,
+                lambda size, window: (
+                    solved.my_window_mask(size, window) | solved.my_window_mask(size, window).mT
+                ),
             ),
             Mistake(
                 "no_lower_bound",
@@ -296,22 +306,22 @@ EXERCISES = [
             Mistake(
                 "shifted_back",
                 "Your window ends just before the position, which should see itself too.",
-                lambda size, window: _window(size, window + 1).tril(-1),
+                lambda size, window: solved.my_window_mask(size, window + 1).tril(-1),
             ),
             Mistake(
                 "no_diagonal",
                 "No position sees itself. Is a distance of 0 allowed?",
-                lambda size, window: _window(size, window).tril(-1),
+                lambda size, window: solved.my_window_mask(size, window).tril(-1),
             ),
             Mistake(
                 "no_batch_axis",
                 "The pattern is right, but the axis that stands for the batch is missing.",
-                lambda size, window: _window(size, window)[0],
+                lambda size, window: solved.my_window_mask(size, window)[0],
             ),
             Mistake(
                 "wrong_direction",
                 "The window lies after each position. Rows are queries, and columns keys.",
-                lambda size, window: _window(size, window).mT,
+                lambda size, window: solved.my_window_mask(size, window).mT,
             ),
         ),
         realistic=lambda: (300, 128),
@@ -319,7 +329,7 @@ EXERCISES = [
     Exercise(
         "combined_mask_bug",
         _id_cases,
-        lambda ids: (ids != 0)[:, None] & subsequent_mask(ids.size(1)),
+        solved.my_combined_mask,
         (
             Mistake(
                 "either_is_enough",

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ...training.schedule import warmup_cosine
-from ..exercise import Case, Exercise, Mistake
+from tfm_helpers import warmup_cosine
+from tfm_helpers.course.exercise import Case, Exercise, Mistake
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
 
 
 def _schedule_cases() -> Iterator[tuple[int, int, int]]:
@@ -37,11 +40,6 @@ def _confusion_cases() -> Iterator[tuple[Tensor, Tensor, int]]:
 def _realistic_confusion() -> Case:
     truth, guesses = torch.randint(10, (2, 3000))
     return truth, truth.where(torch.rand(3000) < 0.9, guesses), 10
-
-
-def _confusion(truth: Tensor, predicted: Tensor, num_classes: int) -> Tensor:
-    counts = torch.bincount(truth * num_classes + predicted, minlength=num_classes**2)
-    return counts.view(num_classes, num_classes)
 
 
 def _score_cases() -> Iterator[tuple[list[float], int]]:
@@ -77,7 +75,7 @@ EXERCISES = [
     Exercise(
         "lr_schedule",
         _schedule_cases,
-        lambda step, total_steps, warmup_steps: warmup_cosine(step, total_steps, warmup_steps),
+        solved.my_schedule,
         (
             Mistake(
                 "cosine_from_step_zero",
@@ -140,32 +138,34 @@ EXERCISES = [
     Exercise(
         "confusion_matrix",
         _confusion_cases,
-        _confusion,
+        solved.my_confusion,
         (
             Mistake(
                 "transposed",
                 "Your rows are the predicted classes. They should be the true ones.",
-                lambda truth, predicted, classes: _confusion(predicted, truth, classes),
+                lambda truth, predicted, classes: solved.my_confusion(predicted, truth, classes),
             ),
             Mistake(
                 "repeats_counted_once",
                 "No count is above 1: counts[rows, columns] += 1 adds to a repeated place once.",
-                lambda *case: _confusion(*case).clamp(max=1),
+                lambda *case: solved.my_confusion(*case).clamp(max=1),
             ),
             Mistake(
                 "repeats_counted_once_in_floats",
                 "Two things are wrong. A repeated place is counted only once, and not in integers.",
-                lambda *case: _confusion(*case).clamp(max=1).float(),
+                lambda *case: solved.my_confusion(*case).clamp(max=1).float(),
             ),
             Mistake(
                 "transposed_in_floats",
                 "Two things are wrong. Rows should be the true classes, and the counts integers.",
-                lambda truth, predicted, classes: _confusion(predicted, truth, classes).float(),
+                lambda truth, predicted, classes: solved.my_confusion(
+                    predicted, truth, classes
+                ).float(),
             ),
             Mistake(
                 "not_integers",
                 "The counts are right, but they are floating-point numbers. Look at the dtype.",
-                lambda *case: _confusion(*case).float(),
+                lambda *case: solved.my_confusion(*case).float(),
             ),
         ),
         realistic=_realistic_confusion,
@@ -173,7 +173,7 @@ EXERCISES = [
     Exercise(
         "early_stopping_bug",
         _score_cases,
-        _stopping(),
+        solved.my_epochs_run,
         (
             Mistake(
                 "one_epoch_late",

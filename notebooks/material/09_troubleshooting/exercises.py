@@ -7,9 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...training.diagnosis.faults import FAULTS
-from ..exercise import Case, Exercise, Mistake, Question, numbers
-from ..mysteries import ANSWERS
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, Question, numbers
+from tfm_helpers.course.mysteries import cases
+from tfm_helpers.course.solutions import folded_solutions
+from tfm_helpers.training.diagnosis.faults import FAULTS
+
+solved = folded_solutions(__file__)
+
 
 Batches = list[tuple[Tensor, Tensor]]
 
@@ -44,12 +48,6 @@ def _gap(
     model.train(training)
     first, second = (pad(ids, extra), ids) if padded_first else (ids, pad(ids, extra))
     return measure(model(first) - model(second)).item()
-
-
-def _keep_ends(ids: list[int], max_len: int) -> list[int]:
-    if len(ids) <= max_len:
-        return ids
-    return ids[: max_len - max_len // 2] + ids[len(ids) - max_len // 2 :]
 
 
 def _ends_cases() -> Iterator[tuple[list[int], int]]:
@@ -111,13 +109,12 @@ _NEAR_MISSES = {
 
 
 def _mystery(number: int) -> Question:
-    right, explanation = ANSWERS[number]
-    wrong = {
-        name: f"Try the test for that fault. If you were right, you would see this: {fault.test}"
-        for name, fault in FAULTS.items()
-        if name != right
-    }
-    return Question(f"mystery_{number}", right, explanation, wrong | _NEAR_MISSES[number])
+    right, explanation = cases().ANSWERS[number]
+    near = _NEAR_MISSES[number]
+    others = {name: fault.test for name, fault in FAULTS.items() if name not in (right, *near)}
+    lead = "Try the test for that fault. If you were right, you would see this:"
+    leads = dict.fromkeys(others, lead)
+    return Question(f"mystery_{number}", right, explanation, others | near, leads)
 
 
 _STILL_RANDOM = "Dropout is still on, so two runs would differ even with no padding."
@@ -126,7 +123,7 @@ EXERCISES = [
     Exercise(
         "padding_gap",
         _gap_cases,
-        lambda model, ids, extra: _gap(model, ids, extra),
+        solved.my_padding_gap,
         (
             Mistake("training_mode", _STILL_RANDOM, partial(_gap, training=True)),
             Mistake(
@@ -171,7 +168,7 @@ EXERCISES = [
     Exercise(
         "keep_both_ends",
         _ends_cases,
-        _keep_ends,
+        solved.my_keep_both_ends,
         (
             Mistake(
                 "start_only",
@@ -223,7 +220,7 @@ EXERCISES = [
     Exercise(
         "stuck_loop",
         _loop_cases,
-        lambda model, batches, lr: _loop(model, batches, lr),
+        solved.my_loop,
         (
             Mistake(
                 "never_zeroed",
@@ -239,5 +236,5 @@ EXERCISES = [
         planted=partial(_loop, order="backward zero step"),
         realistic=_realistic_loop,
     ),
-    *map(_mystery, ANSWERS),
+    *map(_mystery, cases().ANSWERS),
 ]

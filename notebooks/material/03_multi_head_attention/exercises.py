@@ -6,8 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ...layers.multi_head import join_heads, split_heads
-from ..exercise import LARGE_SCORES, Exercise, Mistake, growing, numbers
+from tfm_helpers import join_heads, split_heads
+from tfm_helpers.course.exercise import LARGE_SCORES, Exercise, Mistake, growing, numbers
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 # batch, length, nhead, d_k. The last has them all equal, where a wrong axis keeps the shape.
 SIZES = [(1, 3, 2, 2), (2, 5, 3, 4), (3, 2, 1, 4), (2, 4, 6, 1), (3, 3, 3, 3)]
@@ -39,7 +43,7 @@ EXERCISES = [
     Exercise(
         "split_heads",
         _split_cases,
-        split_heads,
+        solved.my_split_heads,
         (
             Mistake(
                 "view_without_transpose",
@@ -84,7 +88,7 @@ EXERCISES = [
     Exercise(
         "head_focus",
         _weight_cases,
-        lambda weights: weights.amax(-1).mean((0, 2)),
+        solved.my_head_focus,
         (
             Mistake(
                 "largest_over_queries",
@@ -134,9 +138,7 @@ EXERCISES = [
     Exercise(
         "multi_head_bug",
         _heads_cases,
-        lambda query, key, value, nhead: join_heads(
-            _heads(query, key, value, nhead, query.size(-1) // nhead)
-        ),
+        solved.my_heads,
         (
             Mistake(
                 "scaled_by_d_model",

@@ -9,7 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..exercise import Case, Exercise, Mistake, growing, matrix, numbers
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, growing, matrix, numbers
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
 
 
 def _feed_forward_cases() -> Iterator[tuple[Tensor, ...]]:
@@ -26,7 +29,7 @@ def _realistic_feed_forward() -> Case:
 FEED_FORWARD = Exercise(
     "feed_forward",
     _feed_forward_cases,
-    lambda x, w_1, b_1, w_2, b_2: (x @ w_1 + b_1).relu() @ w_2 + b_2,
+    solved.my_feed_forward,
     (
         Mistake(
             "no_relu",
@@ -226,7 +229,7 @@ def _norm_mistakes() -> Iterator[Mistake]:
     yield Mistake(
         "rms_norm",
         "That is RMSNorm, which never takes the mean away. LayerNorm centres x first.",
-        lambda x, weight, bias, eps=1e-5: _rms_norm(x, weight, eps) + bias,
+        lambda x, weight, bias, eps=1e-5: solved.my_rms_norm(x, weight, eps) + bias,
     )
     yield Mistake(
         "weight_before_normalising",
@@ -267,10 +270,6 @@ def _rms_norm_cases() -> Iterator[tuple[Any, ...]]:
         yield x, numbers(x.size(-1)), *eps
 
 
-def _rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-5) -> Tensor:
-    return F.rms_norm(x, weight.shape, weight, eps)
-
-
 def _divided_by(size: Callable[[Tensor, float], Tensor]) -> Callable[..., Tensor]:
     return lambda x, weight, eps=1e-5: x / size(x, eps) * weight
 
@@ -278,7 +277,7 @@ def _divided_by(size: Callable[[Tensor, float], Tensor]) -> Callable[..., Tensor
 RMS_NORM = Exercise(
     "rms_norm",
     _rms_norm_cases,
-    _rms_norm,
+    solved.my_rms_norm,
     (
         Mistake(
             "centred",
@@ -318,7 +317,7 @@ RMS_NORM = Exercise(
         Mistake(
             "other_eps_hard_coded",
             WRONG_NORMS["other_eps_hard_coded"][0],
-            lambda x, weight, eps=1e-5: _rms_norm(x, weight, 1e-6),
+            lambda x, weight, eps=1e-5: solved.my_rms_norm(x, weight, 1e-6),
         ),
         Mistake(
             "eps_not_passed_on",
@@ -328,7 +327,7 @@ RMS_NORM = Exercise(
         Mistake(
             "other_default_eps",
             OTHER_DEFAULT,
-            lambda x, weight, eps=1e-6: _rms_norm(x, weight, eps),
+            lambda x, weight, eps=1e-6: solved.my_rms_norm(x, weight, eps),
         ),
         Mistake(
             "sum_of_squares",
@@ -377,7 +376,7 @@ def _parameters(
 LAYER_PARAMETERS = Exercise(
     "layer_parameters",
     lambda: [(2, 2, 3), (6, 3, 10), (512, 8, 2048)],
-    _parameters,
+    solved.my_layer_parameters,
     (
         Mistake(
             "no_output_projection",
@@ -470,7 +469,7 @@ def _realistic_block() -> Case:
 PRE_LN_BUG = Exercise(
     "pre_ln_bug",
     _block_cases,
-    lambda x, sublayer, norm: x + sublayer(norm(x)),
+    solved.my_pre_ln_block,
     (
         Mistake(
             "post_ln",
@@ -512,7 +511,7 @@ EXERCISES = [
     Exercise(
         "layer_norm",
         _layer_norm_cases,
-        lambda x, weight, bias, eps=1e-5: F.layer_norm(x, weight.shape, weight, bias, eps),
+        solved.my_layer_norm,
         tuple(_norm_mistakes()),
         realistic=lambda: (_residual_stream(), torch.randn(512), torch.randn(512)),
     ),

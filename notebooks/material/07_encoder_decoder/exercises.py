@@ -8,10 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...layers.attention import attention
-from ...layers.masks import subsequent_mask
-from ..exercise import LARGE_SCORES, SMALL_PROBABILITIES, Case, Exercise, Mistake, growing, numbers
-from .ch02_self_attention import realistic_projections
+from tfm_helpers import attention, subsequent_mask
+from tfm_helpers.course.exercise import (
+    LARGE_SCORES,
+    SMALL_PROBABILITIES,
+    Case,
+    Exercise,
+    Mistake,
+    growing,
+    numbers,
+    realistic_projections,
+)
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 BOS, EOS = 2, 3
 
@@ -40,7 +51,7 @@ def _causal_cross_attention(
 CROSS_ATTENTION = Exercise(
     "cross_attention",
     _cross_attention_cases,
-    _attend,
+    solved.my_cross_attention,
     (
         Mistake(
             "self_attention",
@@ -125,7 +136,7 @@ def _targets(*lengths: int, vocab_size: int = 7) -> Tensor:
 SHIFT_TARGETS = Exercise(
     "shift_targets",
     lambda: [(_targets(2),), (_targets(3, 1),), (_targets(1, 4, 2),)],
-    lambda target: (target[:, :-1], target[:, 1:]),
+    solved.my_shift_targets,
     (
         Mistake(
             "not_shifted",
@@ -187,14 +198,10 @@ def _total(scores: Tensor, labels: Tensor) -> Tensor:
     return (_picked(scores, labels) * (labels != 0)).sum(-1)
 
 
-def _log_probability(logits: Tensor, labels: Tensor) -> Tensor:
-    return _total(logits.log_softmax(-1), labels)
-
-
 TARGET_LOG_PROBABILITY = Exercise(
     "target_log_probability",
     _scoring_cases,
-    _log_probability,
+    solved.my_target_log_probability,
     (
         Mistake(
             "padding_counted",
@@ -204,12 +211,14 @@ TARGET_LOG_PROBABILITY = Exercise(
         Mistake(
             "averaged",
             "You average over the tokens. Probabilities multiply, so what do their logarithms do?",
-            lambda logits, labels: _log_probability(logits, labels) / (labels != 0).sum(-1),
+            lambda logits, labels: (
+                solved.my_target_log_probability(logits, labels) / (labels != 0).sum(-1)
+            ),
         ),
         Mistake(
             "wrong_sign",
             "That is the loss. The logarithm of a probability is never positive.",
-            lambda logits, labels: -_log_probability(logits, labels),
+            lambda logits, labels: -solved.my_target_log_probability(logits, labels),
         ),
         Mistake("no_softmax", "You add up logits, which are not yet log-probabilities.", _total),
         Mistake(
@@ -230,7 +239,7 @@ TARGET_LOG_PROBABILITY = Exercise(
         Mistake(
             "probability",
             "That is the probability itself. Return its logarithm.",
-            lambda logits, labels: _log_probability(logits, labels).exp(),
+            lambda logits, labels: solved.my_target_log_probability(logits, labels).exp(),
         ),
         Mistake(
             "not_summed",
@@ -240,7 +249,9 @@ TARGET_LOG_PROBABILITY = Exercise(
         Mistake(
             "averaged_over_length",
             "You divide by the length. The logarithm of a product is a plain sum.",
-            lambda logits, labels: _log_probability(logits, labels) / labels.size(1),
+            lambda logits, labels: (
+                solved.my_target_log_probability(logits, labels) / labels.size(1)
+            ),
         ),
         Mistake(
             "logarithms_multiplied",
@@ -259,7 +270,7 @@ TARGET_LOG_PROBABILITY = Exercise(
         Mistake(
             "summed_over_batch",
             "You return one number for the whole batch. Each row needs its own.",
-            lambda logits, labels: _log_probability(logits, labels).sum(),
+            lambda logits, labels: solved.my_target_log_probability(logits, labels).sum(),
         ),
     ),
     realistic=_realistic_scoring,
@@ -318,7 +329,7 @@ def _greedy_with_eos(
 GREEDY_BUG = Exercise(
     "greedy_bug",
     _greedy_cases,
-    _greedy,
+    solved.my_greedy,
     (
         Mistake(
             "first_position",

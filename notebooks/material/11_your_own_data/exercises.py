@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ...data.rows import Rows
-from ..exercise import Case, Exercise, Mistake, growing
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, growing
+from tfm_helpers.course.solutions import folded_solutions
+from tfm_helpers.data.rows import Rows
+
+solved = folded_solutions(__file__)
+
 
 Labels = list[str]
 
@@ -21,10 +25,6 @@ def _first_of_each(rows: Rows, key: Callable[[tuple[str, str]], object]) -> Rows
     for row in rows:
         first.setdefault(key(row), row)
     return list(first.values())
-
-
-def _drop_copies(rows: Rows) -> Rows:
-    return _first_of_each(rows, lambda row: _key(row[0]))
 
 
 def _copies_cases() -> Iterator[tuple[Rows]]:
@@ -54,11 +54,6 @@ def _counts(truth: Labels, predicted: Labels, label: str) -> tuple[int, int, int
     return hits, predicted.count(label), truth.count(label)
 
 
-def _precision_recall(truth: Labels, predicted: Labels, label: str) -> tuple[float, float]:
-    hits, given, true = _counts(truth, predicted, label)
-    return hits / max(1, given), hits / max(1, true)
-
-
 def _unguarded(truth: Labels, predicted: Labels, label: str) -> tuple[float, float]:
     hits, given, true = _counts(truth, predicted, label)
     return hits / given, hits / true
@@ -81,11 +76,6 @@ def _realistic_labels() -> Case:
     truth, guesses = _uneven_labels(5000), _uneven_labels(5000)
     pairs = zip(truth, guesses, strict=True)
     return truth, [true if random.random() < 0.8 else guess for true, guess in pairs], "class 1"
-
-
-def _sure_enough(probabilities: Tensor, targets: Tensor, threshold: float) -> tuple[float, float]:
-    confidence, guess = probabilities.max(dim=-1)
-    return _answered(confidence >= threshold, guess == targets)
 
 
 def _answered(sure: Tensor, right: Tensor) -> tuple[float, float]:
@@ -127,7 +117,7 @@ EXERCISES = [
     Exercise(
         "drop_copies",
         _copies_cases,
-        _drop_copies,
+        solved.my_drop_copies,
         (
             Mistake(
                 "exact_copies_only",
@@ -157,7 +147,7 @@ EXERCISES = [
             Mistake(
                 "changed_texts",
                 "The right rows are left, but their texts have changed. Simplify only to compare.",
-                lambda rows: [(_key(text), label) for text, label in _drop_copies(rows)],
+                lambda rows: [(_key(text), label) for text, label in solved.my_drop_copies(rows)],
             ),
         ),
         realistic=_realistic_copies,
@@ -165,12 +155,12 @@ EXERCISES = [
     Exercise(
         "precision_recall",
         _label_cases,
-        _precision_recall,
+        solved.my_precision_recall,
         (
             Mistake(
                 "swapped",
                 "The two are swapped. Which of them is a share of what the model said?",
-                lambda truth, predicted, label: _precision_recall(predicted, truth, label),
+                lambda truth, predicted, label: solved.my_precision_recall(predicted, truth, label),
             ),
             Mistake(
                 "never_predicted",
@@ -189,21 +179,21 @@ EXERCISES = [
     Exercise(
         "sure_enough",
         _threshold_cases,
-        _sure_enough,
+        solved.my_sure_enough,
         (
             Mistake(
                 "accuracy_of_all",
                 "The accuracy includes the texts that were passed on to a person.",
                 lambda p, truth, threshold: (
-                    _sure_enough(p, truth, threshold)[0],
-                    _sure_enough(p, truth, 0.0)[1],
+                    solved.my_sure_enough(p, truth, threshold)[0],
+                    solved.my_sure_enough(p, truth, 0.0)[1],
                 ),
             ),
             Mistake(
                 "divided_by_all",
                 "You count the right answers among the sure ones, but divide by all the texts.",
                 lambda p, truth, threshold: (
-                    _sure_enough(p, truth, threshold)[0],
+                    solved.my_sure_enough(p, truth, threshold)[0],
                     ((p.amax(-1) >= threshold) & (p.argmax(-1) == truth)).float().mean().item(),
                 ),
             ),
@@ -228,7 +218,7 @@ EXERCISES = [
     Exercise(
         "hold_out_bug",
         _hold_out_cases,
-        _hold_out_with(lambda group: _cut_at(group, len(group) - len(group) // 4)),
+        solved.my_hold_out,
         (
             Mistake(
                 "held_out_only_row",

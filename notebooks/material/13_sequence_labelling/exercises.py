@@ -8,7 +8,11 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from ..exercise import Case, Exercise, Mistake, numbers, real_tokens
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, numbers, real_tokens
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 Words = list[tuple[str, str]]
 Entities = list[list[tuple[int, int, str]]]
@@ -178,7 +182,7 @@ EXERCISES = [
     Exercise(
         "character_tags",
         _word_cases,
-        _spelling(),
+        solved.my_character_tags,
         (
             Mistake(
                 "one_tag_per_word",
@@ -236,7 +240,7 @@ EXERCISES = [
     Exercise(
         "entity_f1",
         _entity_cases,
-        lambda truth, predicted: _f1(truth, predicted),
+        solved.my_entity_f1,
         (
             Mistake(
                 "texts_mixed",
@@ -309,7 +313,7 @@ EXERCISES = [
     Exercise(
         "path_score",
         _path_cases,
-        lambda emissions, transitions, path: float(_path_score(emissions, transitions, path)),
+        solved.my_path_score,
         (
             Mistake(
                 "transitions_backwards",
@@ -352,7 +356,7 @@ EXERCISES = [
     Exercise(
         "allowed_transitions",
         _scheme_cases,
-        _allowing(_may_follow),
+        solved.my_allowed_transitions,
         (
             Mistake(
                 "rows_and_columns_swapped",
@@ -410,7 +414,7 @@ EXERCISES = [
     Exercise(
         "log_partition_bug",
         _padded_cases,
-        _summing(),
+        solved.my_log_partition,
         (
             Mistake(
                 "padding_counted",
@@ -452,6 +456,7 @@ EXERCISES = [
         ),
         planted=_summing(lambda real, moved, alpha: moved),
         realistic=lambda: (10 * torch.randn(3, 120, 7), torch.randn(7, 7), real_tokens(120, 1, 45)),
+        listable=lambda: (numbers(1, 18, 2), numbers(2, 2), real_tokens(18)),
         hazard="A long text's paths have scores in the hundreds, and in float32 exp overflows "
         "above 88. Can you work with logarithms all the way?",
     ),

@@ -6,42 +6,20 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ...layers.attention import attention
-from ..exercise import LARGE_SCORES, Exercise, Mistake, growing, matrix, numbers
+from tfm_helpers import attention
+from tfm_helpers.course.exercise import (
+    LARGE_SCORES,
+    WRONG_WEIGHTS,
+    Exercise,
+    Mistake,
+    Weigh,
+    numbers,
+    realistic_attention,
+    realistic_projections,
+)
+from tfm_helpers.course.solutions import folded_solutions
 
-Weigh = Callable[[Tensor, int], Tensor]
-
-# The usual ways to get from scores to weights wrongly. Chapter 06 meets them again.
-WRONG_WEIGHTS: dict[str, tuple[str, Weigh]] = {
-    "no_scaling": (
-        "The scores reach the softmax unscaled. Look at what step 2 divides them by.",
-        lambda scores, d_k: scores.softmax(-1),
-    ),
-    "scaled_by_d_k": (
-        "The scores are divided by too much. How fast does their spread grow with d_k?",
-        lambda scores, d_k: (scores / d_k).softmax(-1),
-    ),
-    "multiplied_by_scale": (
-        "Your scaling spreads the scores further apart. It is meant to bring them closer.",
-        lambda scores, d_k: (scores * math.sqrt(d_k)).softmax(-1),
-    ),
-    "scaled_after_softmax": (
-        "The weights of a query no longer sum to 1. Look at the order of scaling and softmax.",
-        lambda scores, d_k: scores.softmax(-1) / math.sqrt(d_k),
-    ),
-    "softmax_over_queries": (
-        "The columns of your weights sum to 1, not the rows. Which axis lists the keys?",
-        lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(-2),
-    ),
-    "no_softmax": (
-        "Your weights are still scores: some are negative, and they do not sum to 1.",
-        lambda scores, d_k: scores / math.sqrt(d_k),
-    ),
-    "scaled_by_length": (
-        "Your scale depends on how many keys there are. Which size is d_k?",
-        lambda scores, d_k: (scores / math.sqrt(scores.size(-1))).softmax(-1),
-    ),
-}
+solved = folded_solutions(__file__)
 
 
 def _attention_with(weigh: Weigh) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -81,23 +59,9 @@ def _attention_cases() -> Iterator[tuple[Tensor, ...]]:
         yield numbers(*batch, queries, d_k), numbers(*batch, keys, d_k), numbers(*batch, keys, d_v)
 
 
-def realistic_attention() -> tuple[Tensor, Tensor, Tensor]:
-    """The first query's scores are small, and the last one's are in the hundreds."""
-    return growing(2, 12, 64, spread=80), torch.randn(2, 48, 64), torch.randn(2, 48, 64)
-
-
-def realistic_projections() -> tuple[Tensor, Tensor, Tensor]:
-    """w_q, w_k and w_v, of which the first two have grown in training."""
-    return 7 * matrix(64, 32), 7 * matrix(64, 32), matrix(64, 32)
-
-
 def _pooling_cases() -> Iterator[tuple[Tensor, ...]]:
     for batch, length, width in [(1, 3, 2), (2, 4, 3), (3, 3, 3), (2, 1, 5)]:
         yield numbers(batch, length, width), numbers(width)
-
-
-def _pool(x: Tensor, query: Tensor) -> Tensor:
-    return attention(query[None], x, x)[0][:, 0]
 
 
 def _pooling_weights(x: Tensor, query: Tensor) -> Tensor:
@@ -113,7 +77,7 @@ EXERCISES = [
     Exercise(
         "soft_look_up",
         _look_up_cases,
-        lambda query, keys, values: (keys @ query).softmax(0) @ values,
+        solved.my_soft_look_up,
         (
             Mistake(
                 "hard_look_up",
@@ -167,7 +131,7 @@ EXERCISES = [
     Exercise(
         "unmasked_attention",
         _attention_cases,
-        lambda query, key, value: attention(query, key, value),
+        solved.my_attention,
         (
             *(
                 Mistake(code, text, _attention_with(weigh))
@@ -230,7 +194,7 @@ EXERCISES = [
     Exercise(
         "attention_pooling",
         _pooling_cases,
-        _pool,
+        solved.my_attention_pooling,
         (
             Mistake(
                 "plain_mean",
@@ -240,7 +204,7 @@ EXERCISES = [
             Mistake(
                 "no_scaling",
                 "The scores reach the softmax unscaled. What plays the part of d_k here?",
-                lambda x, query: _pool(x, query * math.sqrt(len(query))),
+                lambda x, query: solved.my_attention_pooling(x, query * math.sqrt(len(query))),
             ),
             Mistake(
                 "softmax_over_batch",
@@ -252,12 +216,12 @@ EXERCISES = [
             Mistake(
                 "kept_query_axis",
                 "The numbers are right, but an axis of size 1 is left over from the single query.",
-                lambda x, query: _pool(x, query)[:, None],
+                lambda x, query: solved.my_attention_pooling(x, query)[:, None],
             ),
             Mistake(
                 "squeezed_batch",
                 "squeeze() also removes the batch when it holds one sentence. Name the axis.",
-                lambda x, query: _pool(x, query).squeeze(),
+                lambda x, query: solved.my_attention_pooling(x, query).squeeze(),
             ),
             Mistake(
                 "weights_across_sentences",
@@ -268,7 +232,7 @@ EXERCISES = [
             Mistake(
                 "mean_of_weighted",
                 "The weights already sum to 1, so taking a mean divides a second time.",
-                lambda x, query: _pool(x, query) / x.size(1),
+                lambda x, query: solved.my_attention_pooling(x, query) / x.size(1),
             ),
             Mistake(
                 "plain_sum",
@@ -282,7 +246,7 @@ EXERCISES = [
     Exercise(
         "self_attention_bug",
         _self_attention_cases,
-        lambda x, w_q, w_k, w_v: attention(x @ w_q, x @ w_k, x @ w_v)[0],
+        solved.my_self_attention,
         (
             Mistake(
                 "weights_transposed",

@@ -8,7 +8,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Case, Exercise, Mistake
+from tfm_helpers.course.exercise import Case, Exercise, Mistake
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
+
 
 Scores = dict[str, list[float]]
 
@@ -17,10 +21,6 @@ def _score_cases() -> Iterator[tuple[list[float]]]:
     yield ([80.0, 82.0, 87.0],)
     for seeds in (2, 5, 10):
         yield ([round(random.gauss(85, 2), 1) for _ in range(seeds)],)
-
-
-def _standard_error(scores: list[float]) -> float:
-    return statistics.stdev(scores) / math.sqrt(len(scores))
 
 
 def _answer_cases() -> Iterator[tuple[Tensor, Tensor]]:
@@ -35,10 +35,6 @@ def _realistic_answers() -> Case:
     """10,000 texts, of which only A gets 620 right and only B 580."""
     marks = [(1, 1)] * 8000 + [(1, 0)] * 620 + [(0, 1)] * 580 + [(0, 0)] * 800
     return tuple(torch.tensor(random.sample(marks, len(marks))).bool().T.contiguous())
-
-
-def _sign_test(right_a: Tensor, right_b: Tensor) -> float:
-    return _tail(int((right_a & ~right_b).sum()), int((right_a != right_b).sum()))
 
 
 def _tail(wins: int, tosses: int) -> float:
@@ -83,7 +79,7 @@ EXERCISES = [
     Exercise(
         "standard_error",
         _score_cases,
-        _standard_error,
+        solved.my_standard_error,
         (
             Mistake(
                 "spread_of_one_run",
@@ -104,7 +100,7 @@ EXERCISES = [
             Mistake(
                 "variance",
                 "That is the variance of the mean, which is in squared points.",
-                lambda scores: _standard_error(scores) ** 2,
+                lambda scores: solved.my_standard_error(scores) ** 2,
             ),
             Mistake(
                 "variance_of_one_run",
@@ -129,7 +125,7 @@ EXERCISES = [
     Exercise(
         "sign_test",
         _answer_cases,
-        _sign_test,
+        solved.my_sign_test,
         (
             Mistake(
                 "exactly_that_many",
@@ -149,12 +145,12 @@ EXERCISES = [
             Mistake(
                 "other_tail",
                 "That is the chance of so few wins for A, or of so many for B.",
-                lambda a, b: _sign_test(b, a),
+                lambda a, b: solved.my_sign_test(b, a),
             ),
             Mistake(
                 "complement",
                 "That is the chance that A would win fewer texts than it did.",
-                lambda a, b: 1 - _sign_test(a, b),
+                lambda a, b: 1 - solved.my_sign_test(a, b),
             ),
             Mistake(
                 "ways_not_chance",
@@ -173,6 +169,7 @@ EXERCISES = [
             ),
         ),
         realistic=_realistic_answers,
+        listable=lambda: (torch.arange(18) < 9, torch.arange(18) >= 9),
         hazard="A test set can give over a thousand tosses, and 2 to that power fits into no "
         "float and no tensor. Python's own integers have no limit, and one can be divided by "
         "another.",
@@ -180,7 +177,7 @@ EXERCISES = [
     Exercise(
         "final_score_bug",
         _sweep_cases,
-        _reporting(),
+        solved.my_final_score,
         (
             Mistake(
                 "validation_reported",

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from ..exercise import Case, Exercise, Mistake, growing, matrix, numbers
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, growing, matrix, numbers
+from tfm_helpers.course.solutions import folded_solutions
+
+solved = folded_solutions(__file__)
 
 
 def _step_cases() -> Iterator[tuple[Tensor, ...]]:
@@ -57,13 +60,11 @@ def _hands_on_the_sum(x: Tensor, w_x: Tensor, w_h: Tensor) -> Tensor:
     return torch.stack(sums[1:]).tanh()
 
 
-_all_states = _loop_with(lambda old, new: new)
-
 EXERCISES = [
     Exercise(
         "rnn_step",
         _step_cases,
-        _step_with(torch.tanh),
+        solved.my_rnn_step,
         (
             Mistake(
                 "no_tanh",
@@ -133,7 +134,7 @@ EXERCISES = [
     Exercise(
         "forget_bias",
         _bias_cases,
-        lambda share, distance: _logit(share ** (1 / distance)),
+        solved.my_forget_bias,
         (
             Mistake(
                 "returned_gate",
@@ -184,7 +185,7 @@ EXERCISES = [
     Exercise(
         "rnn_loop_bug",
         _loop_cases,
-        _all_states,
+        solved.my_all_states,
         (
             Mistake(
                 "states_added",
@@ -199,12 +200,12 @@ EXERCISES = [
             Mistake(
                 "last_state_only",
                 "The last state is right. Return the state after every token.",
-                lambda x, w_x, w_h: _all_states(x, w_x, w_h)[-1],
+                lambda x, w_x, w_h: solved.my_all_states(x, w_x, w_h)[-1],
             ),
             Mistake(
                 "one_step_late",
                 "Each row holds the state before its token was read, not after.",
-                lambda x, w_x, w_h: _all_states(torch.cat([0 * x[:1], x[:-1]]), w_x, w_h),
+                lambda x, w_x, w_h: solved.my_all_states(torch.cat([0 * x[:1], x[:-1]]), w_x, w_h),
             ),
         ),
         planted=_loop_with(lambda old, new: old),

@@ -56,7 +56,7 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
 
 @cache
 def why_missing(name: str) -> str | None:
-    from tfm_helpers.data.catalogue import obtain
+    from tfm_helpers.applied.public_data.catalogue import obtain
 
     if name == "bert" and not importlib.util.find_spec("transformers"):
         return "transformers is missing. Run `python run.py install pretrained`."

@@ -21,14 +21,14 @@ dependencies:
   - jieba>=0.42
   - tokenizers>=0.20
   - openpyxl>=3.1
-  - wcwidth>=0.3
+  - wcwidth>=0.9
   - jinja2>=3.1
-  - filelock>=3.13
-  - huggingface_hub>=0.30
+  - huggingface_hub>=1.2
   - anywidget>=0.9
   - sacrebleu>=2.4
   - pytest>=8.1
   - nbval>=0.11
+  - pytest-xdist>=3.6
   - pip
   - pip:
       # The course itself, and with it the Chinese font, chardet and OpenCC.

@@ -37,7 +37,7 @@ STAMP = VENV / "tfm-course.json"  # where .venv was made, and what was installed
 OFFLINE = ROOT / "offline"  # made by `pack`: wheels/ and data/ are tried before the network
 
 OLDEST_PYTHON = (3, 11)
-TEST_VARIABLES = {"TFM_PROGRESS": "0", "PYTHONWARNDEFAULTENCODING": "1"}
+TEST_VARIABLES = {"TFM_PROGRESS": "0", "PYTHONWARNDEFAULTENCODING": "1", "OMP_NUM_THREADS": "1"}
 NEEDED_MODULES = ("torch", "jupyterlab", "nbval", "tfm_helpers")
 EXTRAS = ("pretrained", "teaching", "dev")
 COURSE = ["-m", "tfm_helpers.course.cli"]
@@ -113,7 +113,9 @@ def pytest_command(arguments: list[str]) -> list[str]:
     else:
         defaults = ["--core-chapters", "-o", "testpaths=tests notebooks", "-m", "not slow"]
     rest = [argument for argument in arguments if argument != "--all"]
-    return ["-m", "pytest", "--nbval", "--nbval-current-env", *defaults, *rest]
+    # Two workers of one thread get through far more than one of two. A notebook stays with one.
+    workers = ["-n", "2", "--dist", "loadfile"]
+    return ["-m", "pytest", "--nbval", "--nbval-current-env", *workers, *defaults, *rest]
 
 
 def set_up(extras: set[str]) -> None:

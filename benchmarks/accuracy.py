@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 import tfm_helpers as tfm
-from tfm_helpers.data.rows import Rows
+from tfm_helpers.support.rows import Rows
 
 from .table import table, target
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 import tfm_helpers as tfm
 from tfm_helpers import generate, median_seconds, peak_memory, quantise_int8
-from tfm_helpers.inference.quantisation import has_int8_kernel
+from tfm_helpers.applied.quantisation import has_int8_kernel
 
 from .table import table, target
 

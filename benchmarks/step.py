@@ -9,8 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import tfm_helpers as tfm
-from tfm_helpers.training.objectives import count_rows
-from tfm_helpers.training.step import Stepper
+from tfm_helpers.core.training import Stepper, count_rows
 
 from .table import table, target
 

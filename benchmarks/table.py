@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tfm_helpers.tables import markdown_table
+from tfm_helpers.support.tables import markdown_table
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:

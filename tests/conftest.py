@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tfm_helpers.language import speaking
+from tfm_helpers.support.language import speaking
 
 
 def pytest_runtest_setup(item):

@@ -9,7 +9,7 @@ import pytest
 import tfm_helpers
 from tfm_helpers.course.chapters import chapter_files
 from tfm_helpers.course.workspace import copy_course
-from tfm_helpers.material import course_folder, material_files
+from tfm_helpers.support.material import course_folder, material_files
 from tools import pages
 
 ROOT = Path(__file__).parents[1]

@@ -13,15 +13,13 @@ import pytest
 import tfm_helpers
 
 PACKAGE = Path(tfm_helpers.__file__).parent
-BELOW_COURSE = {"plots", "training", "inference", "models", "layers", "data"}
 MAY_IMPORT = {
-    "course": BELOW_COURSE,
-    "plots": BELOW_COURSE,
-    "training": BELOW_COURSE - {"plots"},
-    "inference": BELOW_COURSE - {"plots"},
-    "models": {"layers"},
-    "layers": set(),
-    "data": set(),
+    "course": {"plots", "diagnosis", "applied", "core", "support"},
+    "plots": {"applied", "core", "support"},
+    "diagnosis": {"applied", "core", "support"},
+    "applied": {"core", "support"},
+    "core": {"support"},
+    "support": set(),
 }
 
 PROBE = """
@@ -69,7 +67,8 @@ def test_importing_changes_no_global_state(first_import):
 def test_importing_needs_only_torch_tqdm_and_safetensors(first_import):
     libraries = {name.partition(".")[0] for name in first_import["loaded"]}
     assert libraries - sys.stdlib_module_names <= {"tfm_helpers", "torch", "tqdm", "safetensors"}
-    assert "tfm_helpers.plots" not in first_import["loaded"]
+    parts = {name.split(".")[1] for name in first_import["loaded"] if "tfm_helpers." in name}
+    assert parts == {"core", "applied", "support"}
 
 
 def imports(part):
@@ -86,13 +85,13 @@ def imports(part):
 
 def test_imports_point_one_way():
     assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == set(MAY_IMPORT)
-    shared = {file.stem for file in PACKAGE.glob("*.py")}  # such as progress_bars
+    assert [file.name for file in PACKAGE.glob("*.py")] == ["__init__.py"]
     graph = {}
     for part, allowed in MAY_IMPORT.items():
         ours = {name.split(".")[1] for name in imports(part) if name.startswith("tfm_helpers.")}
-        graph[part] = ours - shared - {part}
+        graph[part] = ours - {part}
         assert graph[part] <= allowed, part
-    assert "layers" in graph["models"]
+    assert "core" in graph["applied"]
     TopologicalSorter(graph).prepare()  # raises if there is a cycle
 
 
@@ -100,9 +99,8 @@ def test_importing_runs_no_chapters_material(first_import):
     assert [name for name in first_import["loaded"] if name.startswith("chapter_")] == []
 
 
-@pytest.mark.parametrize("part", ["layers", "models"])
-def test_layers_and_models_need_only_torch(part):
-    libraries = {name.partition(".")[0] for name in imports(part)}
+def test_the_core_needs_only_torch():
+    libraries = {name.partition(".")[0] for name in imports("core")}
     assert libraries - sys.stdlib_module_names == {"tfm_helpers", "torch"}
 
 

@@ -16,9 +16,9 @@ import tfm_helpers as tfm
 from tfm_helpers.course.chapters import all_chapters
 from tfm_helpers.course.exercise import Question
 from tfm_helpers.course.exercises import all_exercises, exercises_by_chapter
-from tfm_helpers.language import chinese, current_language, say, speaking, translation_files
-from tfm_helpers.material import material_files
-from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
+from tfm_helpers.diagnosis.faults import FAULTS, troubleshooting_table
+from tfm_helpers.support.language import chinese, current_language, say, speaking, translation_files
+from tfm_helpers.support.material import material_files
 
 PACKAGE = Path(tfm.__file__).parent
 DIAGRAMS = {  # each with its chapter's folder

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tfm_helpers.applied.public_data.catalogue import CATALOGUE
 from tfm_helpers.course.data_command import gather
-from tfm_helpers.data.catalogue import CATALOGUE
 
 ROOT = Path(__file__).resolve().parents[1]
 # Named one by one, so that a teacher's own files in the clone never reach the class.

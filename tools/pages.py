@@ -7,7 +7,7 @@ from pathlib import Path
 import tfm_helpers
 from tfm_helpers.course import edition
 from tfm_helpers.course.chapters import Chapter, all_chapters, tags_of, text_of, title_of
-from tfm_helpers.tables import markdown_table
+from tfm_helpers.support.tables import markdown_table
 
 ROOT = Path(__file__).resolve().parents[1]
 LINKS = "links"  # the id of a chapter's last cell

@@ -24,6 +24,14 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: constraints.txt
+      - name: Install LibreOffice
+        shell: bash
+        run: |
+          case "$RUNNER_OS" in
+            Linux) sudo apt-get update && sudo apt-get install -y --no-install-recommends libreoffice-calc ;;
+            macOS) brew install --cask libreoffice ;;
+            Windows) choco install libreoffice-fresh && echo "C:/Program Files/LibreOffice/program" >> "$GITHUB_PATH" ;;
+          esac
       - run: .ci/run
         shell: bash
         env:

@@ -16,7 +16,7 @@ from tfm_helpers.course import checking
 from tfm_helpers.course.exercise import Exercise
 from tfm_helpers.course.exercises import all_exercises
 from tfm_helpers.course.running import named, own_state
-from tfm_helpers.language import chinese, speaking
+from tfm_helpers.support.language import chinese, speaking
 
 FUNCTIONS = {name: e for name, e in all_exercises().items() if isinstance(e, Exercise)}
 # Their statements are about reading, storing or sampling from a model, and not about training it.

@@ -2,9 +2,9 @@ import hashlib
 
 import pytest
 
+from tfm_helpers.applied.public_data import catalogue
+from tfm_helpers.applied.public_data.download import PublicFile, fetch
 from tfm_helpers.course.cli import main
-from tfm_helpers.data import catalogue
-from tfm_helpers.data.download import PublicFile, fetch
 
 CONTENT = {"first/a.txt": b"a", "first/b.txt": b"b", "second/c.txt": b"c"}
 FILES = [PublicFile(path, hashlib.sha256(data).hexdigest()) for path, data in CONTENT.items()]

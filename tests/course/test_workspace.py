@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tfm_helpers.course.workspace import RECORD, CopyReport, copy_course
-from tfm_helpers.material import course_folder
+from tfm_helpers.support.material import course_folder
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import tfm_helpers as tfm
-from tfm_helpers.training.diagnosis import diagnose
+from tfm_helpers.diagnosis import diagnose
 
 
 def filled(model, value, *names):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tfm_helpers import Vocabulary
-from tfm_helpers.training.diagnosis import diagnose_data
+from tfm_helpers.diagnosis import diagnose_data
 
 TRAIN = [("球队获胜", "体育"), ("主队进球", "体育"), ("股市上涨", "财经"), ("基金下跌", "财经")]
 VALID = [("球队进球", "体育"), ("股市下跌", "财经")]

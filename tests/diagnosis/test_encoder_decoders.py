@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import tfm_helpers as tfm
-from tfm_helpers.training.diagnosis import diagnose, subject
+from tfm_helpers.diagnosis import diagnose, subject
 
 VOCAB, WIDTH = 20, 16
 

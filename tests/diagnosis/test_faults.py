@@ -8,8 +8,8 @@ import torch
 from tfm_helpers import check
 from tfm_helpers.course import mysteries
 from tfm_helpers.course.mysteries import mystery
-from tfm_helpers.training.diagnosis import diagnose, diagnose_data
-from tfm_helpers.training.diagnosis.faults import FAULTS, troubleshooting_table
+from tfm_helpers.diagnosis import diagnose, diagnose_data
+from tfm_helpers.diagnosis.faults import FAULTS, troubleshooting_table
 
 LABELS = ["体育", "科技", "财经", "娱乐"]
 

@@ -7,7 +7,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import tfm_helpers as tfm
-from tfm_helpers.training.diagnosis import diagnose
+from tfm_helpers.diagnosis import diagnose
 
 
 def ours(**options):

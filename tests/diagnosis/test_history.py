@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import tfm_helpers as tfm
-from tfm_helpers.training.diagnosis import diagnose_history
+from tfm_helpers.diagnosis import diagnose_history
 
 CURVES = {  # of the share t of the run that has passed
     "falls fast": (lambda t: 0.2 + 1.2 * math.exp(-15 * t), []),

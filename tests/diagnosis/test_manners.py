@@ -12,9 +12,9 @@ from torch import nn
 from wcwidth import width
 
 import tfm_helpers as tfm
-from tfm_helpers.language import chinese
-from tfm_helpers.training.diagnosis import diagnose, subject
-from tfm_helpers.training.diagnosis.faults import FAULTS
+from tfm_helpers.diagnosis import diagnose, subject
+from tfm_helpers.diagnosis.faults import FAULTS
+from tfm_helpers.support.language import chinese
 
 
 def snapshot(model):

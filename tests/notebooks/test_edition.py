@@ -8,8 +8,8 @@ import pytest
 
 from tfm_helpers.course import edition
 from tfm_helpers.course.workspace import copy_course, language_of
-from tfm_helpers.language import current_language
-from tfm_helpers.material import course_folder
+from tfm_helpers.support.language import current_language
+from tfm_helpers.support.material import course_folder
 
 nbformat = pytest.importorskip("nbformat")
 translations = pytest.importorskip("tools.translations")

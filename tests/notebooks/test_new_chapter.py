@@ -11,9 +11,9 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from tfm_helpers import material
 from tfm_helpers.course.chapters import Chapter, chapter_files, find_exercises, find_questions
 from tfm_helpers.course.edition import read_chapter
+from tfm_helpers.support import material
 
 ROOT = Path(__file__).parents[2]
 QUESTIONS = """## Questions

@@ -5,8 +5,8 @@ import json
 import re
 
 import tfm_helpers
+from tfm_helpers.applied.public_data.catalogue import CATALOGUE
 from tfm_helpers.course.chapters import Chapter, find_exercises, find_questions
-from tfm_helpers.data.catalogue import CATALOGUE
 
 
 def test_it_has_the_parts_of_a_chapter(chapter):

@@ -16,11 +16,11 @@ from torch.testing import assert_close
 
 import tfm_helpers as tfm
 from tfm_helpers import plots
+from tfm_helpers.applied.fast_classifier import FastClassifier
 from tfm_helpers.course.lab import WIDGET_VIEW, replace_explorers
-from tfm_helpers.language import chinese, speaking
-from tfm_helpers.models.fast_classifier import FastClassifier
-from tfm_helpers.modes import evaluating
 from tfm_helpers.plots import explorer as package
+from tfm_helpers.support.language import chinese, speaking
+from tfm_helpers.support.modes import evaluating
 
 TEXT = "我在家里喝茶"
 VOCAB = tfm.Vocabulary.build([TEXT, "abc"], min_freq=1)

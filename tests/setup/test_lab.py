@@ -16,7 +16,7 @@ from traitlets.config import Config
 
 from tfm_helpers.course import carry_on
 from tfm_helpers.course.lab import EXPLORER, WIDGET_VIEW, replace_explorers
-from tfm_helpers.language import current_language
+from tfm_helpers.support.language import current_language
 
 
 def ask(server, path, method="GET", token=True):

@@ -215,6 +215,7 @@ def test_the_tests_compare_the_core_chapters_with_encoding_warnings_on(machine):
     machine.start("test")
     assert "--nbval" in machine.handed
     assert machine.os.environ["PYTHONWARNDEFAULTENCODING"] == "1"
+    assert "-n 2 --dist loadfile" in " ".join(machine.handed)
     assert {"--core-chapters", "testpaths=tests notebooks"} <= set(machine.handed)
 
 

@@ -57,7 +57,7 @@ class Guide:
         if not stopped and not (name and any(name in self.names_set_by(code) for code in missed)):
             return
 
-        from tfm_helpers.language import say, speaking
+        from tfm_helpers.support.language import say, speaking
 
         chinese = re.search(r"^tfm\.set_language\(.zh", "\n".join(cells.values()), re.MULTILINE)
         with speaking("zh" if chinese else "en"):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..material import MATERIAL, course_folder
+from ..support.material import MATERIAL, course_folder
 
 Cell = dict[str, Any]
 

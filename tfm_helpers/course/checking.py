@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from ..language import say
+from ..support.language import say
 from .comparing import columns, difference, first_difference, outline, show_inputs, side_by_side
 from .effort import Effort, lists_everything
 from .exercise import Case, Exercise, Question
@@ -286,7 +286,8 @@ def _error_hint(error: BaseException) -> str:
         )
     hints = {
         NameError: say(
-            "A name is not defined. Check its spelling, and run the cell that defines it."
+            "A name is not defined. Check its spelling. If a cell above defines it, choose "
+            "Run → Run All Above Selected Cell."
         ),
         IndexError: say(
             "An index or an axis is out of range. Print the shapes just before that line."

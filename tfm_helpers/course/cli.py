@@ -5,8 +5,8 @@ import io
 import sys
 from pathlib import Path
 
-from ..language import LANGUAGES, say, speaking
-from ..material import course_folder
+from ..support.language import LANGUAGES, say, speaking
+from ..support.material import course_folder
 from . import data_command
 from .grading import commands as grading
 from .lab import open_lab

@@ -11,7 +11,7 @@ from numbers import Real
 import torch
 from torch import Tensor, nn
 
-from ..language import say
+from ..support.language import say
 
 MAX_LINES = 14
 

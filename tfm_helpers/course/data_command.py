@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..data import catalogue
-from ..data.download import cache_folder
-from ..tables import aligned
+from ..applied.public_data import catalogue
+from ..applied.public_data.download import cache_folder
+from ..support.tables import aligned
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

@@ -12,7 +12,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..language import say, speaking
+from ..support.language import say, speaking
 from .chapters import material_folder, text_of
 
 Notebook = dict[str, Any]

@@ -4,7 +4,7 @@ import json
 from functools import cache
 from pathlib import Path
 
-from ..material import course_folder, load, material_files
+from ..support.material import course_folder, load, material_files
 from .exercise import Exercise, Question
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..language import say
+from ..support.language import say
 from .exercise import Case, Exercise
 from .running import Function, call, named, quietly, show_error
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..language import chinese
+from ..support.language import chinese
 
 FIRST_CHAPTER = "00_start_here.ipynb"
 # nbgrader is for the teacher, in a plain `jupyter lab`. Here its Validate button would call an

@@ -6,12 +6,12 @@ from types import ModuleType
 from torch import nn
 from torch.utils.data import DataLoader
 
-from ..data.vocabulary import Vocabulary
-from ..material import load, material_files
-from ..training.devices import pick_device, seeded
-from ..training.history import History
-from ..training.loop import fit
-from ..training.objectives import classification_accuracy, classification_loss
+from ..core.text import Vocabulary
+from ..core.training import classification_accuracy, classification_loss, fit
+from ..support.devices import pick_device
+from ..support.history import History
+from ..support.material import load, material_files
+from ..support.modes import seeded
 
 
 @dataclass(repr=False)

@@ -9,7 +9,7 @@ from inspect import Parameter
 import torch
 from torch import Tensor
 
-from ..language import say
+from ..support.language import say
 from .comparing import difference
 from .exercise import Case, Exercise, Mistake
 from .running import Call, Function, run, same

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ..language import say
-from ..tables import aligned, markdown_table
+from ..support.language import say
+from ..support.tables import aligned, markdown_table
 from .exercises import exercises_by_chapter
 from .workspace import RECORD
 

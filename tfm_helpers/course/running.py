@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from ..language import say
+from ..support.language import say
 from .comparing import difference
 from .exercise import Case
 
@@ -59,9 +59,9 @@ def named(solution: Function, arguments: Case) -> dict[str, object]:
 
 
 def learners_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    frames = traceback.extract_tb(error.__traceback__)
+    stack = traceback.extract_tb(error.__traceback__)
     # A module, or a function under @torch.no_grad(), is reached through PyTorch's own frames.
-    frames = [frame for frame in frames if NOT_THEIRS.isdisjoint(Path(frame.filename).parents)]
+    frames = [frame for frame in stack if NOT_THEIRS.isdisjoint(Path(frame.filename).parents)]
     return [frame for frame in frames if frame.filename == frames[0].filename]
 
 

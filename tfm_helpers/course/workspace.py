@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..atomic import write_atomically
-from ..material import MATERIAL
+from ..support.atomic import write_atomically
+from ..support.material import MATERIAL
 from .edition import chapter_bytes
 
 RECORD = ".tfm-course.json"  # in the learner's folder: the hash of each file when it was copied

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.colors import to_rgb
 from matplotlib.patches import FancyBboxPatch
 
-from ..language import say
+from ..support.language import say
 from .theme import COLOURS, axes
 
 Point = tuple[float, float]

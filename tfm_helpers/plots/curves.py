@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
-from ..language import say
-from ..training.history import History
+from ..support.history import History
+from ..support.language import say
 from .theme import COLOURS, axes, name_axes, plain, use_font
 
 DASHES = ("-", "--", "-.", ":")  # so that colour is never the only difference

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.axes import Axes
 
-from ..material import load, material_files
+from ..support.material import load, material_files
 
 
 def diagram(name: str) -> Axes:

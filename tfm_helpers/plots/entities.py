@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..data.bio import find_entities
+from ..applied.entities import find_entities
 from .theme import COLOURS
 
 KIND_COLOURS = {"PER": "orange", "LOC": "sky", "ORG": "green"}  # any other kind is purple

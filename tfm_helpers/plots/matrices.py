@@ -10,7 +10,7 @@ import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from ..language import say
+from ..support.language import say
 from .theme import axes, name_axes, plain, use_font
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import nbformat
 
-from tfm_helpers.atomic import write_atomically
 from tfm_helpers.course.edition import read_chapter
+from tfm_helpers.support.atomic import write_atomically
 
 from ..browser import chromium, serve, visit, why_no_browser
 from ..refresh import chapters

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tfm_helpers.course.exercise import Case, Exercise, Mistake, Question, numbers
 from tfm_helpers.course.mysteries import cases
 from tfm_helpers.course.solutions import folded_solutions
-from tfm_helpers.training.diagnosis.faults import FAULTS
+from tfm_helpers.diagnosis.faults import FAULTS
 
 solved = folded_solutions(__file__)
 

@@ -16,7 +16,7 @@ from tfm_helpers import (
     split,
 )
 from tfm_helpers.course.mysteries import Mystery
-from tfm_helpers.training.devices import seeded
+from tfm_helpers.support.modes import seeded
 
 # For each case: its fault, which is a name in FAULTS, and what to say once it has been found.
 ANSWERS = {

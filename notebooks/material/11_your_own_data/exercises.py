@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tfm_helpers.course.exercise import Case, Exercise, Mistake, growing
 from tfm_helpers.course.solutions import folded_solutions
-from tfm_helpers.data.rows import Rows
+from tfm_helpers.support.rows import Rows
 
 solved = folded_solutions(__file__)
 

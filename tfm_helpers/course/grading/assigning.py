@@ -14,8 +14,8 @@ from nbgrader.converters import GenerateAssignment
 from nbgrader.nbgraderformat import MetadataValidator, ValidationError
 from nbgrader.preprocessors import IncludeHeaderFooter, InstantiateTests, SaveCells
 
-from ...atomic import write_atomically
-from ...language import current_language, say, speaking
+from ...support.atomic import write_atomically
+from ...support.language import current_language, say, speaking
 from .material import (
     EXERCISE_POINTS,
     FIRST_PARAGRAPH_ONLY,

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ...language import speaking
-from ...progress_bars import progress
+from ...support.language import speaking
+from ...support.progress_bars import progress
 from .assignment import Assignment, built_in, from_course, is_lesson, language_of, recognise
 from .download import ARCHIVES, Returned, read_download
 from .first_format import take_up

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from ...language import LANGUAGES
+from ...support.language import LANGUAGES
 from .material import SELECTION
 
 SHOWN = 15  # of the lines of one kind; the summary has them all

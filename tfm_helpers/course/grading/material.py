@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ...language import say
+from ...support.language import say
 from ..chapters import (
     all_chapters,
     chapter_files,

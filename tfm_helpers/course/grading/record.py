@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ...atomic import write_atomically
-from ...language import say
+from ...support.atomic import write_atomically
+from ...support.language import say
 
 VERSION = 1
 

@@ -15,8 +15,8 @@ from latex2mathml.converter import convert_to_element
 from markupsafe import Markup, escape
 from wcwidth import width
 
-from ...atomic import write_atomically
-from ...language import current_language, say, speaking
+from ...support.atomic import write_atomically
+from ...support.language import current_language, say, speaking
 from ..exercise import Exercise
 from ..exercises import all_exercises
 from .download import digest_of

@@ -20,8 +20,8 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.worksheet import Worksheet
 from wcwidth import width
 
-from ...atomic import write_atomically
-from ...language import current_language, say
+from ...support.atomic import write_atomically
+from ...support.language import current_language, say
 from .download import digest_of
 from .record import Item, Record, Submission
 from .students import Typed, accounts

@@ -21,7 +21,7 @@ from torch import Tensor
 
 import tfm_helpers
 
-from ...language import set_language
+from ...support.language import set_language
 from ..checking import check
 from ..exercise import Exercise
 from ..exercises import all_exercises

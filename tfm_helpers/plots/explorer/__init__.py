@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ...training.text_classifier import TextClassifier
+from ...applied.text_classifier import TextClassifier
 from .readers import reader_for
 from .reading import from_parts
 

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ...layers.multi_head import MultiHeadAttention
+from ...core.attention import MultiHeadAttention
 from .reading import Layer, check_length
 
 

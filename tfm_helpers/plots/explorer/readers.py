@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...data.vocabulary import PAD, UNK, Vocabulary
-from ...inference.decoding import greedy_decode
-from ...language import say
-from ...layers.positions import LearnedPositions, PositionalEncoding
-from ...models.encoder_decoder import EncoderDecoder
-from ...models.fast_classifier import FastClassifier
-from ...modes import evaluating
-from ...training.devices import device_of
-from ...training.text_classifier import TextClassifier
+from ...applied.fast_classifier import FastClassifier
+from ...applied.text_classifier import TextClassifier
+from ...core.decoding import greedy_decode
+from ...core.models import EncoderDecoder
+from ...core.positions import LearnedPositions, PositionalEncoding
+from ...core.text import PAD, UNK, Vocabulary
+from ...support.devices import device_of
+from ...support.language import say
+from ...support.modes import evaluating
 from .capture import capture
 from .reading import MAX_TOKENS, NAMES, Reading, View, check_length, from_parts
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from ...language import say
-from ...layers.attention import attention
+from ...core.attention import attention
+from ...support.language import say
 
 MAX_TOKENS = 512
 VECTORS = ("query", "key", "value")

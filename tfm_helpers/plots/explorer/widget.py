@@ -10,7 +10,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from ...language import current_language, say, speaking
+from ...support.language import current_language, say, speaking
 from .readers import Reader, some
 from .reading import Reading
 

@@ -1,0 +1,1 @@
+"""What the later chapters build on the core, one topic to a file."""

@@ -1,0 +1,153 @@
+"""From (text, label) pairs to a trained TextClassifier, with the tricks of chapter 12."""
+
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+
+import torch
+
+from ..core.text import TextDataset, Vocabulary, make_batches
+from ..core.training import classification_accuracy, fit
+from ..support.checkpoints import Checkpoint
+from ..support.devices import pick_device
+from ..support.endings import interruption
+from ..support.language import say
+from ..support.modes import seeded
+from ..support.rows import Rows, check_rows
+from .fast_classifier import FastClassifier, adversarial_loss
+from .ngrams import common_ngrams
+from .text_classifier import TextClassifier, warn_if_cut
+
+MIN_ROWS, MAX_ROWS = 4, 1_000_000
+EPOCHS, MIN_STEPS = 10, 300
+
+
+def train_classifier(
+    train: Iterable[tuple[str, str]],
+    valid: Iterable[tuple[str, str]] | None = None,
+    *,
+    seed: int = 0,
+    epochs: int | None = None,
+    lr: float = 3e-3,
+    batch_size: int | None = None,
+    patience: int | None = None,
+    max_len: int = 512,
+    d_model: int = 64,
+    nhead: int = 4,
+    num_layers: int = 1,
+    dim_ff: int = 128,
+    token_dropout: float = 0.5,
+    adversarial: float = 0.35,
+    checkpoint: str | os.PathLike[str] | None = None,
+    device: str | torch.device | None = None,
+) -> TextClassifier:
+    """Train a `FastClassifier` from scratch on the lower-cased characters of the texts.
+
+    valid        The best epoch on these rows is kept. Without them, the last one is.
+    epochs       10 unless given, or more if that would be under 300 steps.
+    batch_size   Unless given, it grows with the square root of the rows, from 16 to 256.
+    max_len      Longer texts are cut to this many characters, with a warning.
+    adversarial  The `size` of `adversarial_loss`.
+    checkpoint   A folder, saved to after each epoch. The same call goes on from there.
+
+    After Stop (Ctrl+C), the KeyboardInterrupt has the best `classifier` so far.
+    """
+    rows, target = _enough_rows(train), pick_device(device)
+    labels = sorted({label for _, label in rows})
+    held_out = [] if valid is None else _known_labels(check_rows(valid, "valid"), labels)
+    rows, held_out = ([(text.lower(), label) for text, label in part] for part in (rows, held_out))
+    vocab = Vocabulary.build((text[:max_len] for text, _ in rows), min_freq=1)
+    train_set, valid_set = (TextDataset(part, vocab, labels, max_len) for part in (rows, held_out))
+    if len(vocab) == 2:
+        raise ValueError("Every text of train is empty, so there is nothing to learn from.")
+    warn_if_cut([text for text, _ in rows + held_out], max_len, stacklevel=3)
+    if batch_size is None:
+        batch_size = min(256, max(16, round(0.7 * math.sqrt(len(rows)))))
+    batches = make_batches(train_set, batch_size, shuffle=True, sort_by_length=True, seed=seed)
+
+    with seeded(seed, target):
+        model = FastClassifier(
+            len(vocab),
+            d_model,
+            nhead,
+            num_layers,
+            dim_ff,
+            len(labels),
+            ngrams=common_ngrams(ids for ids, _ in train_set.items),
+            token_dropout=token_dropout,
+            embedding_dropout=0.3,
+            max_len=max_len,
+        )
+        run = {"seed": seed, "config": model.config, "adversarial": adversarial}
+        classifier = TextClassifier(model, vocab, labels, max_len, lowercase=True)
+        try:
+            classifier.history = fit(
+                model,
+                partial(
+                    adversarial_loss, size=adversarial, offset=_head_start(rows, labels).to(target)
+                ),
+                batches,
+                make_batches(valid_set, batch_size, sort_by_length=True) if held_out else None,
+                epochs=max(EPOCHS, math.ceil(MIN_STEPS / len(batches)))
+                if epochs is None
+                else epochs,
+                lr=lr,
+                weight_decay=0.3,
+                score_fn=classification_accuracy if held_out else None,
+                patience=patience,
+                checkpoint=None if checkpoint is None else Checkpoint(checkpoint, **run),
+                device=target,
+            )
+        except KeyboardInterrupt as stop:
+            classifier.history = getattr(stop, "history", None)
+            message = say(
+                "Stopped. To keep the best classifier so far, run: "
+                "import sys; classifier = sys.last_value.classifier"
+            )
+            raise interruption(message, classifier=classifier) from None
+    return classifier
+
+
+def _enough_rows(train: Iterable[tuple[str, str]]) -> Rows:
+    rows = check_rows(train, "train", min_classes=2, max_rows=MAX_ROWS)
+    sizes = Counter(label for _, label in rows)
+    if len(rows) < MIN_ROWS:
+        raise ValueError(
+            f"{len(rows)} rows are too few to learn from. It takes {MIN_ROWS} at the very least, "
+            "and about 50 of each class for a useful model."
+        )
+    if max(sizes.values()) == 1:
+        raise ValueError(
+            f"Each of the {len(rows)} rows has a label of its own, so every class has too few "
+            "rows. Are the text and the label swapped? A row is (text, label)."
+        )
+    return rows
+
+
+def _head_start(rows: Rows, labels: list[str]) -> torch.Tensor:
+    """Dropout weakens the evidence in training, so a model learns to lean on the common classes
+    more than whole texts call for. Half of that leaning is supplied here, and gone afterwards."""
+    sizes = Counter(label for _, label in rows)
+    shares = torch.tensor([sizes[label] / len(rows) for label in labels])
+    return (0.9 * shares + 0.1 / len(labels)).log() / 2  # the shares after label smoothing
+
+
+def _known_labels(valid: Rows, labels: list[str]) -> Rows:
+    """No epoch can get a row right whose label it never saw, so such rows cannot choose one."""
+    unknown = {label for _, label in valid} - set(labels)
+    kept = [(text, label) for text, label in valid if label not in unknown]
+    if not kept:
+        raise ValueError(
+            f"valid has none of the labels of train: it has {sorted(unknown)!r:.80}, "
+            f"and train has {labels!r:.80}."
+        )
+    if unknown:
+        warnings.warn(
+            f"{len(valid) - len(kept)} of the {len(valid)} rows of valid were left out, because "
+            f"train lacks their labels: {sorted(unknown)!r:.200}.",
+            stacklevel=3,
+        )
+    return kept

@@ -1,1 +1,0 @@
-"""From text to batches of token ids, and where the texts come from."""

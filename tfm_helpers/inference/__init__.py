@@ -1,1 +1,0 @@
-"""Using a trained model: decoding, and making it smaller or faster."""

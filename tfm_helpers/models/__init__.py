@@ -1,1 +1,0 @@
-"""Whole models, assembled from the layers. Token id 0 is padding in all of them."""

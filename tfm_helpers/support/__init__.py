@@ -1,0 +1,1 @@
+"""Plumbing with no lesson in it, which the other parts share. It imports none of them."""

@@ -1,0 +1,43 @@
+"""Where to compute, and how to get a batch there."""
+
+import os
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def pick_device(device: str | torch.device | None = None) -> torch.device:
+    """`device`, else TFM_DEVICE, else CUDA where present, else the CPU. MPS must be asked for."""
+    name = (
+        device or os.environ.get("TFM_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    )
+    advice = "Set device= or TFM_DEVICE to 'cpu', or to a 'cuda' or 'mps' that this machine has."
+    try:
+        chosen = torch.device(name)
+    except RuntimeError:
+        raise ValueError(f"{name!r} is not the name of a device. {advice}") from None
+    if (chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count()) or (
+        chosen.type == "mps" and not torch.backends.mps.is_available()
+    ):
+        raise ValueError(f"PyTorch finds no device '{chosen}' here. {advice}")
+    return chosen
+
+
+def device_of(model: nn.Module) -> torch.device:
+    first = next(chain(model.parameters(), model.buffers()), None)
+    return torch.device("cpu") if first is None else first.device
+
+
+def to_device(batch: Any, device: torch.device) -> Any:
+    """Move a tensor, or the tensors in a tuple, list or dict."""
+    if isinstance(batch, Tensor):
+        return batch.to(device)
+    if isinstance(batch, Mapping):
+        return {name: to_device(part, device) for name, part in batch.items()}
+    if isinstance(batch, tuple | list):
+        parts = [to_device(part, device) for part in batch]
+        return type(batch)(*parts) if hasattr(batch, "_fields") else type(batch)(parts)
+    return batch

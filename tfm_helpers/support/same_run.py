@@ -1,0 +1,220 @@
+"""Telling whether a checkpoint belongs to the run that is about to start.
+
+Functions, samplers and modules cannot be compared, so they are known by what they do: the batches
+that one epoch yields, the rates that the schedule gives, and the loss and the gradients that the
+saved weights get. A mark that only one of two runs has is not compared.
+"""
+
+import copy
+import hashlib
+import io
+import pickle
+import platform
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, IterableDataset
+
+from .devices import device_of, to_device
+from .modes import evaluating, seeded
+
+Measures = dict[str, list[float]]  # what follows " @" in a key says when two can be compared
+
+
+class Batches(Protocol):
+    """A list of batches, or a DataLoader."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+@dataclass
+class Run:
+    """What `fit` was given."""
+
+    model: nn.Module
+    loss: Callable[[Any], Tensor]
+    score_fn: Callable[[nn.Module, Any], Tensor] | None
+    count: Callable[[Any], int]
+    train: Batches
+    valid: Batches | None
+    rates: list[float]
+    precision: str
+    settings: Mapping[str, object]
+    samples: dict[str, list[Any]] = field(default_factory=dict)  # a few batches of each part
+
+    def marks(self) -> dict[str, object]:
+        """What must be exactly equal."""
+        parts = {"train": self.train, "valid": self.valid or []}
+        with _fixed_randomness(self.model):
+            return {
+                **self.settings,
+                "model": {name: t.shape for name, t in self.model.state_dict().items()},
+                "frozen weights": [not p.requires_grad for p in self.model.parameters()],
+                "schedule": digest(f"{rate:.6g}" for rate in self.rates),
+                "data": [digest(_rows(batches)) for batches in parts.values()],
+                "batches": [digest(self._one_epoch(*part)) for part in parts.items()],
+            }
+
+    def _one_epoch(self, name: str, batches: Batches) -> Iterator[object]:
+        samples = self.samples[name] = []
+        for number, batch in enumerate(twin(batches)):
+            size = int(self.count(batch))
+            if size and number >= len(samples) * len(batches) / 3:  # three, far apart
+                samples.append(batch)
+            yield batch, size
+
+    def measures(self) -> Measures:
+        """What the model and the loss compute with the present weights. It changes nothing."""
+        model, device = self.model, device_of(self.model)
+        # Dropout draws other numbers from the same seed on another kind of machine.
+        machine = f"@{device.type} {platform.system()} {platform.machine()} {torch.__version__}"
+        buffers = [buffer.clone() for buffer in model.buffers()]
+        try:
+            with _fixed_randomness(model), evaluating(model):
+                found = {"loss function or model": self._gradients(self.samples["train"][:1])}
+                if self.score_fn is not None:
+                    batches = to_device(self.samples["valid"], device)
+                    found[f"score_fn {machine}"] = [float(self.score_fn(model, b)) for b in batches]
+                model.train()
+                found[f"loss function or model {machine}"] = self._gradients(self.samples["train"])
+        finally:
+            for buffer, before in zip(model.buffers(), buffers, strict=False):
+                buffer.data = before  # training moves BatchNorm's averages
+            model.zero_grad()
+        return found
+
+    def differing(self, now: Measures, then: Measures) -> list[str]:
+        """Another device, or another number of threads, rounds otherwise: far more in 16 bits."""
+        short = self.precision != "fp32" or any(
+            p.element_size() < 4 for p in self.model.parameters()
+        )
+        slack = 0.05 if short else 1e-3
+
+        def close(key: str) -> bool:
+            a, b = torch.tensor(now[key]), torch.tensor(then[key])
+            return a.shape == b.shape and a.allclose(b, slack, slack / 100, equal_nan=True)
+
+        return [key.partition(" @")[0] for key in now if key in then and not close(key)]
+
+    def _gradients(self, batches: list[Any]) -> list[float]:
+        self.model.zero_grad()
+        losses = []
+        for batch in batches:
+            with torch.enable_grad(), _without_cudnn():
+                loss = self.loss(batch)
+                if loss.requires_grad:
+                    loss.backward()
+            losses.append(loss.item())
+        return losses + [_size(p.grad) for p in self.model.parameters()]
+
+
+def starting_point(model: nn.Module) -> Measures:
+    """Code that sets no seed starts from other weights each time, and is still the same run."""
+    seed, state = torch.initial_seed(), torch.get_rng_state()
+    if seed >= 2**32:  # PyTorch's own choice
+        return {}
+    found = {"seed": [float(digit) for digit in str(seed)]}
+    if not torch.equal(state, torch.Generator().manual_seed(seed).get_state()):
+        found[f"starting weights @{digest([state])}"] = [_size(p) for p in model.parameters()]
+    return found
+
+
+def twin(batches: Batches) -> Batches:
+    """A copy that can be looped over without moving the shuffling of the original on."""
+    if isinstance(batches, list | tuple):
+        return batches
+    shared: dict[int, object] = {}
+    if isinstance(batches, DataLoader):
+        shared = {id(part): part for part in (batches.dataset, batches.collate_fn)}
+        shared[id(batches._iterator)] = None  # its workers
+    try:
+        return copy.deepcopy(batches, shared)
+    except TypeError:  # It holds an open file, say. Each start then costs it one epoch's shuffle.
+        return batches
+
+
+def digest(items: Iterable[object]) -> str:
+    """A hash of any data, which is the same in another process. Nothing is ever unpickled."""
+    total = hashlib.sha256()
+    for item in items:
+        pickler = _ByValue(content := io.BytesIO(), protocol=5)
+        pickler.fast = True  # equal parts are written alike, whether or not they are one object
+        pickler.dump(item)
+        total.update(content.getbuffer())
+    return total.hexdigest()
+
+
+class _ByValue(pickle.Pickler):
+    def persistent_id(self, part: Any) -> object:
+        if callable(part):
+            return getattr(part, "__qualname__", type(part).__qualname__)
+        if isinstance(part, Tensor):
+            flat = part.detach().to_dense().cpu().flatten().clone()
+            return str(part.dtype), tuple(part.shape), flat.view(torch.uint8).numpy().tobytes()
+        if hasattr(part, "tolist"):  # NumPy's arrays and numbers
+            return [part.tolist()]
+        return sorted(map(repr, part)) if isinstance(part, set | frozenset) else None
+
+
+def data_mark_of_version_1(run: Run) -> list[str | None]:
+    """The "data" that a checkpoint of format 1 holds, which is all that it knows of its batches."""
+
+    def pieces(part: object) -> Iterator[str]:
+        if isinstance(part, Tensor):
+            yield repr(part.tolist())
+        elif isinstance(part, Mapping):
+            yield from pieces(list(part.values()))
+        elif isinstance(part, tuple | list) and not all(isinstance(x, int) for x in part):
+            yield from (piece for item in part for piece in pieces(item))
+        elif isinstance(part, tuple | list | int | float | str):
+            yield f"{part!a},"
+
+    def mark(batches: Batches) -> str:
+        data: Any = getattr(batches, "dataset", batches)
+        rows = (data[i] for i in range(len(data) if hasattr(data, "__getitem__") else 0))
+        return hashlib.sha256("".join(p for row in rows for p in pieces(row)).encode()).hexdigest()
+
+    return [mark(run.train), None if run.valid is None else mark(run.valid)]
+
+
+def _rows(batches: Batches) -> Iterable[object]:
+    """All the data, of which a sampler may show only a part in each epoch."""
+    data = batches.dataset if isinstance(batches, DataLoader) else None
+    if isinstance(data, Sized) and not isinstance(data, IterableDataset):
+        return (data[index] for index in range(len(data)))
+    return batches if isinstance(batches, list | tuple) else []
+
+
+def _size(tensor: Tensor | None) -> float:
+    return 0.0 if tensor is None else tensor.detach().to_dense().float().norm().item()
+
+
+@contextmanager
+def _fixed_randomness(model: nn.Module) -> Iterator[None]:
+    import numpy
+
+    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    try:
+        with seeded(0, device_of(model)):
+            random.seed(0)
+            numpy.random.seed(0)
+            yield
+    finally:
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """Its LSTM has no backward pass in eval mode, and its TF32 rounds more than the CPU does."""
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before

@@ -7,4 +7,6 @@ models.py       a classifier, an encoder-decoder and a language model      07, 0
 text.py         the vocabulary, batches and splits                         04, 08
 training.py     the loop, its step and its schedule                        08
 decoding.py     greedy decoding, sampling and beam search                  07, 14, 15
+
+To follow a text from its ids to its logits, start at `TransformerClassifier.forward` in models.py.
 """

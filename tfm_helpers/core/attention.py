@@ -37,7 +37,9 @@ def attention(
         weights = scores.softmax(dim=-1)
     else:
         mask = align_mask(mask, shape)
-        empty = ~mask.any(dim=-1, keepdim=True)  # a softmax over nothing but −∞ would be 0 / 0
+        # A softmax over nothing but −∞ would be 0 / 0. So a query that may see no key keeps its
+        # scores, and its weights are set to zero afterwards.
+        empty = ~mask.any(dim=-1, keepdim=True)
         scores = scores.masked_fill(~mask & ~empty, -math.inf)
         weights = scores.softmax(dim=-1).masked_fill(empty, 0)
     # output = weights V
@@ -47,13 +49,16 @@ def attention(
 def fused_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, *, dropout: float = 0.0
 ) -> Tensor:
-    """The output of `attention` from PyTorch's fused kernel, which need not store the weights."""
+    """The output of `attention` from PyTorch's fused kernel, which need not store the weights.
+
+    The models call this one unless they are asked for the weights. The maths is the same.
+    """
     shape = _scores_shape(query, key, value)
     if mask is None:
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout)
     mask = align_mask(mask, shape)
     mask = mask.expand(*mask.shape[:-1], shape[-1])
-    empty = ~mask.any(dim=-1, keepdim=True)
+    empty = ~mask.any(dim=-1, keepdim=True)  # the queries that may see no key, as above
     output = F.scaled_dot_product_attention(query, key, value, mask | empty, dropout)
     return output.masked_fill(empty, 0)
 
@@ -131,21 +136,22 @@ class MultiHeadAttention(nn.Module):
         With `return_weights`, return (output, weights), with weights (batch, nhead, queries, keys).
         """
         _check_inputs(self.d_model, query, key, value)
-        # head_i = attention(query W_q^i, key W_k^i, value W_v^i)
+        # One product projects for all the heads. Each result is (batch, nhead, length, d_k).
         q = split_heads(self.w_q(query), self.nhead)
         k = split_heads(self.w_k(key), self.nhead)
         v = split_heads(self.w_v(value), self.nhead)
-        if self.rope:
+        if self.rope:  # The new tokens stand after those whose keys are in the cache.
             start = cache.layers[self][0].size(2) if cache and self in cache.layers else 0
             q, k = rope(q, start), rope(k, start)
-        if cache is not None:
+        if cache is not None:  # Only when generating: the earlier tokens' keys and values join in.
             k, v = cache.extend(self, k, v)
         dropout = self.dropout if self.training else 0.0
-        # output = join(head_1, …, head_h) W_o
+        # head_i = attention(q_i, k_i, v_i), and output = join(head_1, …, head_h) W_o
         if return_weights:
             heads, weights = attention(q, k, v, mask, dropout=dropout)
             return self.w_o(join_heads(heads)), weights
-        return self.w_o(join_heads(fused_attention(q, k, v, mask, dropout=dropout)))
+        heads = fused_attention(q, k, v, mask, dropout=dropout)
+        return self.w_o(join_heads(heads))
 
     @classmethod
     def from_torch(cls, module: nn.MultiheadAttention) -> Self:

@@ -188,6 +188,7 @@ def beam_search(
 
 
 def _merit(max_len: int, length_penalty: float, hypothesis: Hypothesis) -> tuple[bool, float]:
+    """To sort by: first whether it ended in <eos>, then its log-probability for its length."""
     ids, log_probability = hypothesis
     return len(ids) < max_len, log_probability / (len(ids) + 1) ** length_penalty
 
@@ -325,7 +326,7 @@ def _prompt(model: LanguageModel, ids: object) -> Tensor:
             "ids must be a tensor of shape (batch, length) with at least one token, "
             "such as pad([vocab.encode(text)])."
         )
-    if (ids == 0).any():
+    if (ids == PAD_ID).any():
         raise ValueError(
             "The prompts hold padding, which would take up positions and change the result. "
             "Put only prompts of equal length in one tensor, or give generate a list of lists "
@@ -362,7 +363,7 @@ def _never_written(model: LanguageModel, banned_ids: Sequence[int]) -> list[int]
         raise ValueError(
             f"banned_ids must be a list of ids from 0 to {size - 1}; got {banned_ids!r:.60}."
         )
-    never = sorted({0, *map(int, banned_ids)})  # 0 is padding
+    never = sorted({PAD_ID, *map(int, banned_ids)})
     if len(never) == size:
         raise ValueError("banned_ids holds every token. Leave at least one that may be written.")
     return never

@@ -50,19 +50,25 @@ class TransformerClassifier(nn.Module):
         self.embedding = TokenEmbedding(
             vocab_size, d_model, dropout, positions=positions, max_len=max_len, std=embedding_std
         )
-        sizes = d_model, nhead, num_layers, dim_ff, dropout
-        self.encoder = Encoder(*sizes, norm_first=norm_first, rope=positions == "rope")
+        rope = positions == "rope"  # it acts inside attention, and the others in the embedding
+        self.encoder = Encoder(
+            d_model, nhead, num_layers, dim_ff, dropout, norm_first=norm_first, rope=rope
+        )
         self.head = nn.Linear(d_model, num_classes)
 
     def forward(
         self, ids: Tensor, *, return_weights: bool = False
     ) -> Tensor | tuple[Tensor, Weights]:
-        """With `return_weights`, also return each layer's (batch, nhead, length, length)."""
-        x, mask = self.embedding(ids), padding_mask(ids)
-        if not return_weights:
-            return self.head(masked_mean(self.encoder(x, mask), ids != 0))
-        x, weights = self.encoder(x, mask, return_weights=True)
-        return self.head(masked_mean(x, ids != 0)), weights
+        """With `return_weights`, it gives (logits, the attention weights of each layer)."""
+        x = self.embedding(ids)  # (batch, length, d_model)
+        mask = padding_mask(ids)  # (batch, 1, length)
+        if return_weights:
+            x, weights = self.encoder(x, mask, return_weights=True)
+        else:
+            x = self.encoder(x, mask)  # (batch, length, d_model)
+        pooled = masked_mean(x, keep=ids != 0)  # (batch, d_model)
+        logits = self.head(pooled)  # (batch, num_classes)
+        return (logits, weights) if return_weights else logits
 
 
 class EncoderDecoder(nn.Module):
@@ -132,12 +138,14 @@ class EncoderDecoder(nn.Module):
         """
         past = 0 if cache is None else cache.length
         x = self.target_embedding(target, start=past)
-        so_far = target if cache is None else cache.extend_ids(target)
+        all_ids = target if cache is None else cache.extend_ids(target)
         causal = subsequent_mask(target.size(1), past=past, device=target.device)
-        inputs = (x, memory, padding_mask(so_far) & causal, memory_mask)
+        mask = padding_mask(all_ids) & causal  # hides the padding and the future
         if not return_weights:
-            return self.head(self.decoder(*inputs, cache=cache))
-        x, self_weights, cross_weights = self.decoder(*inputs, return_weights=True, cache=cache)
+            return self.head(self.decoder(x, memory, mask, memory_mask, cache=cache))
+        x, self_weights, cross_weights = self.decoder(
+            x, memory, mask, memory_mask, return_weights=True, cache=cache
+        )
         return self.head(x), self_weights, cross_weights
 
 
@@ -170,8 +178,10 @@ class LanguageModel(nn.Module):
         self.embedding = TokenEmbedding(
             vocab_size, d_model, dropout, positions=positions, max_len=max_len, std=embedding_std
         )
-        sizes = d_model, nhead, num_layers, dim_ff, dropout
-        self.stack = Encoder(*sizes, norm_first=norm_first, rope=positions == "rope")
+        rope = positions == "rope"
+        self.stack = Encoder(
+            d_model, nhead, num_layers, dim_ff, dropout, norm_first=norm_first, rope=rope
+        )
         self.head = nn.Linear(d_model, vocab_size)
         if tie_embeddings:
             self.head.weight = self.embedding.tokens.weight
@@ -183,7 +193,8 @@ class LanguageModel(nn.Module):
         past = 0 if cache is None else cache.length
         x = self.embedding(ids, start=past)
         all_ids = ids if cache is None else cache.extend_ids(ids)
-        mask = padding_mask(all_ids) & subsequent_mask(ids.size(1), past=past, device=ids.device)
+        causal = subsequent_mask(ids.size(1), past=past, device=ids.device)
+        mask = padding_mask(all_ids) & causal  # hides the padding and the future
         if not return_weights:
             return self.head(self.stack(x, mask, cache=cache))
         x, weights = self.stack(x, mask, cache=cache, return_weights=True)

@@ -47,7 +47,8 @@ class TokenEmbedding(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, ids: Tensor, start: int = 0) -> Tensor:
-        x = look_up(self.tokens, ids) * self.scale
+        """`start` is the position of the first id, which is not 0 when a cache holds the rest."""
+        x = look_up(self.tokens, ids) * self.scale  # self.tokens(ids), with clearer errors
         if self.positions is not None:
             x = self.positions(x, start)
         return self.dropout(x)
@@ -63,6 +64,7 @@ def sinusoids(length: int, d_model: int) -> Tensor:
 
 
 def _angles(positions: Tensor, width: int) -> Tensor:
+    """θ(p, i), with a row for each position p and a column for each pair i."""
     two_i = torch.arange(0, width, 2, device=positions.device, dtype=positions.dtype)
     return positions[:, None] / 10_000 ** (two_i / width)
 

@@ -81,15 +81,15 @@ class EncoderLayer(nn.Module):
         cache: KeyValueCache | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
         """Keeps the shape (batch, length, d_model). With `return_weights`, gives (x, weights)."""
-        h = self.norm1(x) if self.norm_first else x
-        seen = self.self_attention(h, h, h, mask, return_weights=return_weights, cache=cache)
+        h = self.norm1(x) if self.norm_first else x  # gives the queries, the keys and the values
+        attended = self.self_attention(h, h, h, mask, return_weights=return_weights, cache=cache)
         if return_weights:
-            seen, weights = seen
-        if self.norm_first:
-            x = x + self.dropout(seen)
+            attended, weights = attended
+        if self.norm_first:  # Pre-LN: x + sublayer(norm(x))
+            x = x + self.dropout(attended)
             x = x + self.dropout(self.feed_forward(self.norm2(x)))
-        else:
-            x = self.norm1(x + self.dropout(seen))
+        else:  # Post-LN: norm(x + sublayer(x))
+            x = self.norm1(x + self.dropout(attended))
             x = self.norm2(x + self.dropout(self.feed_forward(x)))
         return (x, weights) if return_weights else x
 
@@ -138,6 +138,7 @@ class Encoder(nn.Module):
         return_weights: bool = False,
         cache: KeyValueCache | None = None,
     ) -> Tensor | tuple[Tensor, Weights]:
+        """Keeps the shape (batch, length, d_model). With `return_weights`, gives (x, weights)."""
         weights = []
         for layer in self.layers:
             if return_weights:
@@ -203,22 +204,24 @@ class DecoderLayer(nn.Module):
 
         # Queries, keys and values all come from the target.
         h = self.norm1(x) if self.norm_first else x
-        seen = self.self_attention(h, h, h, mask, **options)
+        attended = self.self_attention(h, h, h, mask, **options)
         if return_weights:
-            seen, self_weights = seen
-        x = x + self.dropout(seen) if self.norm_first else self.norm1(x + self.dropout(seen))
+            attended, self_weights = attended
+        x = x + self.dropout(attended)
+        x = x if self.norm_first else self.norm1(x)
 
         # The queries come from the target, and the keys and values from the source.
         h = self.norm2(x) if self.norm_first else x
-        seen = self.cross_attention(h, memory, memory, memory_mask, **options)
+        attended = self.cross_attention(h, memory, memory, memory_mask, **options)
         if return_weights:
-            seen, cross_weights = seen
-        x = x + self.dropout(seen) if self.norm_first else self.norm2(x + self.dropout(seen))
+            attended, cross_weights = attended
+        x = x + self.dropout(attended)
+        x = x if self.norm_first else self.norm2(x)
 
-        if self.norm_first:
-            x = x + self.dropout(self.feed_forward(self.norm3(x)))
-        else:
-            x = self.norm3(x + self.dropout(self.feed_forward(x)))
+        # Each position works alone.
+        h = self.norm3(x) if self.norm_first else x
+        x = x + self.dropout(self.feed_forward(h))
+        x = x if self.norm_first else self.norm3(x)
         return (x, self_weights, cross_weights) if return_weights else x
 
     @classmethod

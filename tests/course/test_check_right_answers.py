@@ -250,6 +250,7 @@ RIGHT = {
     "softmax": [by_logsumexp, by_detached_maximum, lambda s: s.double().log_softmax(-1).exp()],
     "sentence_vectors": [
         lambda table, ids: F.embedding_bag(ids, table),
+        lambda table, ids: F.embedding(ids, table, sparse=True).mean(1),
         lambda table, ids: F.one_hot(ids, len(table)).float().mean(1) @ table,
         lambda table, ids: torch.stack([sum(table[i] for i in row) / len(row) for row in ids]),
     ],

@@ -120,12 +120,26 @@ def score_by_popping(valid, test):
     return solution("final_score_bug")(valid, {name: test.pop(name) for name in valid})
 
 
+def rms_norm_through_a_root(x, weight, eps=1e-5):
+    rms = x.square().mean(-1, keepdim=True).sqrt()
+    return x / (rms**2 + eps).sqrt() * weight
+
+
+def mean_that_counts_what_is_not_zero(x, keep):
+    kept = x * keep[..., None]
+    return kept.sum(1) / (kept != 0).sum(1).clamp(min=1)
+
+
 def scores_of(logits, labels):
     return logits.softmax(-1).gather(2, labels[..., None])[..., 0].masked_fill(labels == 0, 1)
 
 
 SMALL = "right on small inputs"
+ZEROS = "fails on a vector of zeros"
 UNFIT = [
+    ("rms_norm", rms_norm_through_a_root, f"{ZEROS}.*gradient for x holds NaN"),
+    ("broadcasting_bug", lambda p, t: ((p[:, 0] - t) ** 2).sqrt().square().mean(), f"{ZEROS}.*NaN"),
+    ("attention", partial(attention, hidden=-100), f"{SMALL}.*a hidden key must still"),
     ("pre_ln_bug", block_in_place, "changes x in place.*backward pass"),
     ("masked_mean", lambda x, k: x.mul_(k[..., None]).sum(1) / k.sum(1, True), "x in place"),
     ("masked_mean", lambda x, k: (x * k.unsqueeze_(2)).sum(1) / k.sum(1), "keep in place"),
@@ -414,3 +428,57 @@ def test_another_default_does_not_hide_a_mistake():
 def test_a_librarys_own_default_is_named():
     feedback = check("rms_norm", lambda x, w, eps=1e-5: F.rms_norm(x, w.shape) * w)
     assert feedback.mistake == "eps_not_passed_on"
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        (lambda s: naive(s).nan_to_num(), "overflow"),
+        (lambda s: naive(s - s.max()).nan_to_num(), "one_maximum_for_all"),
+        (lambda s: naive(s.clamp(max=80)), "clamped"),
+        (lambda s: naive(s.clamp(-20, 20)), "clamped"),
+    ],
+)
+def test_a_mistake_that_shows_only_as_nan_is_named_when_the_nan_is_covered_up(answer, code):
+    assert check("softmax", answer).mistake == code
+
+
+def test_a_default_that_remembers_earlier_calls_is_named():
+    def drop_copies(rows, seen=set()):  # noqa: B006
+        keys = ["".join(text.lower().split()) for text, _ in rows]
+        return [
+            row for row, key in zip(rows, keys, strict=True) if not (key in seen or seen.add(key))
+        ]
+
+    def cut(ids, max_len, kept=[]):  # noqa: B006
+        kept += solution("keep_both_ends")(ids, max_len)
+        return kept
+
+    for _ in range(2):
+        assert "The default for seen is made once" in check("drop_copies", drop_copies).message
+        assert "The default for kept is made once" in check("keep_both_ends", cut).message
+    assert "default" not in check("keep_both_ends", lambda ids, n, spare=[]: ids[:n]).message
+
+
+def test_results_that_print_alike_are_shown_where_they_differ():
+    *_, place, _, row = check(
+        "softmax", lambda s: s.half().softmax(-1).float()
+    ).message.splitlines()
+    expected, actual = map(float, row.split("|"))
+    assert re.fullmatch(r"result\[\d\]:", place) and 0 < abs(expected - actual) < 1e-3
+
+
+@pytest.mark.parametrize(("name", "told"), [("broadcasting_bug", True), ("head_focus", False)])
+def test_plain_numbers_are_said_to_lose_the_gradient_only_where_one_is_needed(name, told):
+    feedback = check(name, lambda *case: solution(name)(*case).tolist())
+    assert not feedback and ("carry the gradient" in feedback.message) == told
+
+
+def test_a_real_token_of_zeros_is_not_padding():
+    feedback = check("masked_mean", mean_that_counts_what_is_not_zero)
+    assert not feedback and re.search(f"{ZEROS}.*other values", feedback.message)
+
+
+def test_covered_up_nan_is_named_in_a_result_of_several_parts():
+    answer = partial(attention, hidden=math.inf, softmax=lambda s: s.softmax(-1).nan_to_num())
+    assert check("attention", answer).mistake == "masked_with_plus_infinity"

@@ -1,21 +1,32 @@
 """`check`: run an answer on random inputs, and say what is wrong with it.
 
 An answer must have the right values on small inputs. Then it must leave its arguments alone and
-have the right gradients, and then do all three on one input of realistic size.
+have the right gradients, also at a vector of zeros, and do all three on one input of real size.
 """
 
+import copy
 import difflib
 import math
 import re
 from collections.abc import Iterator
 
+from torch import Tensor
+
 from ..support.language import say
-from .comparing import columns, difference, first_difference, outline, show_inputs, side_by_side
+from .comparing import (
+    columns,
+    difference,
+    first_difference,
+    look_alike,
+    outline,
+    show_inputs,
+    side_by_side,
+)
 from .effort import Effort, lists_everything
 from .exercise import Case, Exercise, Question
 from .exercises import BrokenChapterError, all_exercises, find_exercise
 from .feedback import Feedback
-from .gradients import gradient_fault
+from .gradients import gradient_fault, solution_gradients
 from .recognising import Trial, recognise
 from .record import note_pass
 from .running import (
@@ -144,6 +155,9 @@ def _problems_in_use(
     for case, _, _ in calls:
         if fault := gradient_fault(exercise, answer, case):
             yield fault.sentence, fault.error or _outline_inputs(exercise, case)
+    if problem := _problem_at_zero(exercise, answer, calls[0][0]):
+        lead = say("It fails on a vector of zeros, which padding, dropout or a ReLU can produce.")
+        yield _hinted(lead, problem[0]), problem[1]
     if exercise.realistic is not None:
         with own_state():
             case = exercise.realistic()
@@ -151,6 +165,23 @@ def _problems_in_use(
             lead = say("Your function is right on small inputs, but not at a realistic size.")
             evidence = f"{_outline_inputs(exercise, case)}\n\n{problem[1]}"
             yield _hinted(lead, problem[0]), evidence
+
+
+def _problem_at_zero(exercise: Exercise, answer: Function, case: Case) -> Problem | None:
+    """Training can move a vector anywhere, and 0 is where roots and divisions go wrong."""
+    if not solution_gradients(exercise, case):
+        return None
+    case = copy.deepcopy(case)
+    for x in case:
+        if isinstance(x, Tensor) and x.is_floating_point():
+            x[(0,) * (x.dim() - 1)] = 0
+    with quietly():
+        expected, got = run(exercise.solution, case), run(answer, case)
+    if not same(expected, got, exercise.tolerance):
+        return _describe(exercise, case, expected, got)
+    if (fault := gradient_fault(exercise, answer, case)) and not fault.may_be_a_kink:
+        return fault.sentence, fault.error or show_inputs(named(exercise.solution, case))
+    return None
 
 
 def _realistic_problem(exercise: Exercise, answer: Function, case: Case) -> Problem | None:
@@ -241,6 +272,11 @@ def _describe(exercise: Exercise, case: Case, expected: Call, got: Call) -> Prob
     problem = difference(ours, theirs, exercise.tolerance, part) or ""
     if not isinstance(ours, tuple | list):
         problem = _hinted(problem, _pair_hint(str(type(theirs))))
+    if isinstance(theirs, float | list) and part in solution_gradients(exercise, case):
+        problem = _hinted(problem, say("Only a tensor can carry the gradient that training needs."))
+    if look_alike(ours, theirs):  # they differ in later decimals, or in rows that are not shown
+        place, ours, theirs = first_difference(ours, theirs, exercise.tolerance)
+        part += place
     return problem, f"{inputs}\n\n{say('{name}:', name=part)}\n{side_by_side(ours, theirs)}"
 
 

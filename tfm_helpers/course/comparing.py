@@ -147,6 +147,10 @@ def show_inputs(arguments: Mapping[str, object]) -> str:
     return "\n".join(lines)
 
 
+def look_alike(expected: object, actual: object) -> bool:
+    return _lines(expected) == _lines(actual)
+
+
 def side_by_side(expected: object, actual: object) -> str:
     return columns(_lines(expected), _lines(actual))
 

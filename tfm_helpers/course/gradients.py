@@ -34,13 +34,19 @@ def gradient_fault(exercise: Exercise, answer: Function, case: Case) -> Fault | 
     return fault
 
 
+def solution_gradients(exercise: Exercise, case: Case) -> dict[str, Gradients]:
+    """Those of each part of the result. There are none if no model is trained through it."""
+    arguments, leaves = _tracked(exercise, case)
+    parts = _parts(exercise, call(exercise.solution, arguments).result) if leaves else {}
+    return {
+        part: _gradients(y, leaves)
+        for part, y in parts.items()
+        if isinstance(y, Tensor) and y.requires_grad
+    }
+
+
 def _compare(exercise: Exercise, answer: Function, case: Case) -> Fault | None:
-    our_arguments, our_leaves = _tracked(exercise, case)
-    if not our_leaves:
-        return None
-    ours = _parts(exercise, call(exercise.solution, our_arguments).result)
-    trained = {part: y for part, y in ours.items() if isinstance(y, Tensor) and y.requires_grad}
-    if not trained:
+    if not (trained := solution_gradients(exercise, case)):
         return None
 
     arguments, leaves = _tracked(exercise, case)
@@ -53,7 +59,7 @@ def _compare(exercise: Exercise, answer: Function, case: Case) -> Fault | None:
         )
         return Fault(sentence, show_error(forward.error))
     theirs = _parts(exercise, forward.result)
-    for part, result in trained.items():
+    for part, ours in trained.items():
         backward = call(_gradients, (theirs[part], leaves))
         if not isinstance(backward.result, dict):
             sentence = say(
@@ -62,7 +68,7 @@ def _compare(exercise: Exercise, answer: Function, case: Case) -> Fault | None:
                 "by +=, after it has been used."
             )
             return Fault(sentence, f"{type(backward.error).__name__}: {backward.error!s:.160}")
-        if fault := _difference(_gradients(result, our_leaves), backward.result, part):
+        if fault := _difference(ours, backward.result, part):
             return fault
     return None
 
@@ -134,7 +140,7 @@ def _gradients(result: Tensor, leaves: dict[str, list[Tensor]]) -> Gradients:
         # Unlike backward(), this writes no .grad, and frees no graph that the learner holds.
         total = (result * weights.to(result)).sum()
         found = list(torch.autograd.grad(total, flat, retain_graph=True, materialize_grads=True))
-    pieces = iter(found)
+    pieces = (gradient.to_dense() for gradient in found)
     return {name: torch.cat([next(pieces).flatten() for _ in leaves[name]]) for name in leaves}
 
 

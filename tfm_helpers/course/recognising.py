@@ -1,5 +1,6 @@
 """Recognising what a wrong answer does: a known mistake, or another default argument."""
 
+import copy
 import inspect
 import math
 from collections.abc import Iterator
@@ -39,18 +40,15 @@ def recognise(trial: Trial, answer: Function, actual: list[Call]) -> tuple[str, 
     sentences = [say(mistake.advice)] if mistake else []
     for parameter, value, asked in _other_defaults(trial.exercise.solution, answer):
         mended = _with_default(answer, parameter.name, value)
-        fields = {"name": parameter.name, "value": value}
         if trial.behaves_like(mended, trial.expected):
-            sentences.append(
-                say(
-                    "The only difference is a default argument: your values are right with "
-                    "{name}={value!r}, but a caller who leaves {name} out does not get that.",
-                    **fields,
-                )
-            )
+            sentences.append(_about_default(parameter.name, value))
             break
         if asked and not mistake and (mistake := _known_mistake(trial, trial.calls(mended))):
-            also = say("Also, the default for {name} should be {value!r}.", **fields)
+            also = say(
+                "Also, the default for {name} should be {value!r}.",
+                name=parameter.name,
+                value=value,
+            )
             sentences += [say(mistake.advice), also]
             break
     return say(" ").join(sentences), mistake.code if mistake else None
@@ -65,7 +63,21 @@ def _known_mistake(trial: Trial, actual: list[Call]) -> Mistake | None:
         if trial.behaves_like(mistake.example, actual):
             return mistake
     alike = [mistake for mistake in mistakes if _alike_where_defined(trial, mistake, actual)]
+    alike = alike or [m for m in mistakes if trial.behaves_like(_without_nan(m.example), actual)]
     return alike[0] if len({mistake.code for mistake in alike}) == 1 else None
+
+
+def _without_nan(example: Function) -> Function:
+    """Some mistakes show only as NaN, and people answer that with `nan_to_num`."""
+
+    def cover(value: object) -> object:
+        return value.nan_to_num() if isinstance(value, Tensor) else value
+
+    def guarded(*arguments: object) -> object:
+        result = example(*arguments)
+        return tuple(map(cover, result)) if isinstance(result, tuple) else cover(result)
+
+    return guarded
 
 
 def _alike_where_defined(trial: Trial, mistake: Mistake, actual: list[Call]) -> bool:
@@ -124,6 +136,23 @@ def _other_defaults(
             yield extra, not extra.default, False
         elif isinstance(extra.default, int | float):
             yield from ((extra, value, False) for value in NEUTRAL if value != extra.default)
+        elif isinstance(extra.default, list | dict | set):
+            yield extra, type(extra.default)(), False
+
+
+def _about_default(name: str, value: object) -> str:
+    if isinstance(value, list | dict | set):
+        return say(
+            "The default for {name} is made once, when the function is defined, so each call "
+            "finds what earlier calls left in it. Make it inside the function.",
+            name=name,
+        )
+    return say(
+        "The only difference is a default argument: your values are right with "
+        "{name}={value!r}, but a caller who leaves {name} out does not get that.",
+        name=name,
+        value=value,
+    )
 
 
 def _with_default(answer: Function, name: str, value: object) -> Function:
@@ -131,6 +160,6 @@ def _with_default(answer: Function, name: str, value: object) -> Function:
 
     def mended(*arguments: object) -> object:
         given = name in signature.bind_partial(*arguments).arguments
-        return answer(*arguments) if given else answer(*arguments, **{name: value})
+        return answer(*arguments) if given else answer(*arguments, **{name: copy.copy(value)})
 
     return mended

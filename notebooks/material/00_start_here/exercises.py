@@ -82,6 +82,12 @@ EXERCISES = [
                 _softmax_with(lambda scores: 0),
             ),
             Mistake(
+                "clamped",
+                "Clamping keeps exp finite, but it makes all large scores equal. "
+                "What can be done to a row's scores without changing their differences?",
+                _softmax_with(lambda scores: scores - scores.clamp(max=80)),
+            ),
+            Mistake(
                 "one_maximum_for_all",
                 "One maximum for the whole tensor leaves a low row with nothing but zeros.",
                 _softmax_with(torch.max),

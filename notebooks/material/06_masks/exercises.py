@@ -9,7 +9,6 @@ from torch import Tensor
 
 from tfm_helpers import attention, subsequent_mask
 from tfm_helpers.course.exercise import (
-    LARGE_SCORES,
     WRONG_WEIGHTS,
     Case,
     Exercise,
@@ -182,7 +181,8 @@ EXERCISES = [
         ),
         outputs=("output", "weights"),
         realistic=_realistic_masked,
-        hazard=LARGE_SCORES,
+        hazard="Training can take scores hundreds above or below 0. In float32 exp overflows above "
+        "88, and a hidden key must still get no weight, however low the other scores are.",
     ),
     Exercise(
         "masked_mean",

@@ -514,7 +514,7 @@ def test_a_text_that_spills_into_a_named_column_is_reported(file):
     [
         ("记者,今日要闻摘录", "R-0{n},{t}", []),
         ("Timestamp,What caught your eye today?", "2024/5/{n} 10:00,{t}", []),
-        ("来源,稿件", "web,{t}", ["稿件"]),
+        ("来源,稿件", "web,{t}", []),
         ("稿件", "{t}", ["稿件"]),
         ("你今天看到了什么新闻？", "{t}", ["你今天看到了什么新闻？"]),
     ],
@@ -584,3 +584,63 @@ def test_a_folder_for_each_class_is_named_and_the_advice_works(tmp_path):
     with pytest.raises(ValueError, match="folder for each class") as caught:
         read_labelled(tmp_path)
     assert sorted(eval(str(caught.value).splitlines()[1], {"Path": Path})) == sorted(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "role"),
+    [
+        ("text,predicted_label,truth", "{t},x{c},{c}", "label"),
+        ("评论,商品类别,结论", "{t},x{c},{c}", "label"),
+        ("job_title,answer,label", "clerk,{t},{c}", "text"),
+        ("title,answer,label", "Dr,{t},{c}", "text"),
+    ],
+)
+def test_a_name_that_may_mean_something_else_does_not_beat_a_rival(file, header, row, role):
+    path = file(f"{header}\n" + lines(row))
+    with pytest.raises(ValueError, match=f"The {role} is ambiguous"):
+        read_labelled(path)
+    assert read_labelled(path, **{role: 2 if role == "label" else 1}) == ROWS
+
+
+def test_such_a_name_is_enough_without_a_rival(file):
+    assert read_labelled(file("新闻标题,新闻类别,来源\n" + lines("{t},{c},网站"))) == ROWS
+
+
+@pytest.mark.parametrize(("header", "row"), [("label,text", "{c},{t}"), ("text,label", "{t},{c}")])
+def test_a_text_that_spills_into_a_column_that_other_rows_lack_is_named(file, header, row):
+    rows = [*ROWS, ("主队加时,球迷欢呼", "体育")]
+    with pytest.warns(UserWarning, match="line 7 may have been cut"):
+        read_labelled(file(f"{header},note\n" + lines(row, rows)))
+
+
+def test_a_text_that_is_joined_again_keeps_its_final_comma(file):
+    rows = [*ROWS, ("主队加时,球迷欢呼,", "体育")]
+    with pytest.warns(UserWarning, match="too many cells on line 7"):
+        assert read_labelled(file("label,text\n" + lines("{c},{t}", rows))) == rows
+
+
+def test_a_comma_in_every_text_does_not_turn_the_ids_into_row_numbers(file):
+    with pytest.raises(ValueError, match="No row can be used|ambiguous"):
+        read_labelled(file("id,label,text\n" + lines("{n},{c},今天,{t}")))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'neg,"Bad start\npos,He said ""hi"" to me\nneg,A screen of 5"\n',
+        'neg,"Bad start\nmixed,A screen of 5"\npos,"Good, really"\n',
+    ],
+)
+def test_rows_between_two_quotes_are_named_in_a_file_that_also_quotes_properly(file, rows):
+    with pytest.warns(UserWarning, match="runs on from line 3"):
+        read_labelled(file(f"label,text\npos,Fine\n{rows}pos,Nice\n"))
+
+
+def test_an_unknown_header_above_classes_is_not_a_text(file):
+    with pytest.warns(UserWarning, match="taken for a header"):
+        assert read_texts(file("原话,结论\n" + lines("{t},{c}") * 2)) == TEXTS * 2
+
+
+def test_a_header_as_long_as_a_text_is_pointed_out(file):
+    with pytest.warns(UserWarning, match="Line 1 .* is unlike the other rows"):
+        read_labelled(file("您对本次入住有什么意见和建议,总体感受\n" + lines("{t},{c}") * 2))

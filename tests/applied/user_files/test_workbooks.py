@@ -165,7 +165,7 @@ def test_pandas_reads_signs_as_labels_and_a_dataframe_is_refused(tmp_path):
     write_predictions(tmp_path / "out.csv", frame["text"], frame["label"])
     assert pandas.read_csv(tmp_path / "out.csv").to_dict() == frame.to_dict()
     for texts, labels in ((frame, ["x", "y"]), (["a"], frame[["label"]])):
-        with pytest.raises(ValueError, match="whole table. Pass one column"):
+        with pytest.raises(ValueError, match="whole DataFrame. Pass one column"):
             write_predictions(tmp_path / "out.csv", texts, labels)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from .header import ID_NAME, OWN, USUAL, VAGUE, find_header, fold, is_name, rank
+from .header import ID_NAME, OWN, USUAL, find_header, fold, is_name, is_vague, rank
 from .table import Column, Row, Table, Unreadable, shape
 
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
@@ -86,7 +86,8 @@ def _take_header(table: Table, place: int) -> list[Row]:
     above, names = table.rows[:place], table.rows[place].cells
     table.names, table.rows = names, table.rows[place + 1 :]
     rows = table.sample()
-    if rows and all(len(r.cells) == len(names) + 1 and r.cells[-1] for r in rows):
+    one_more = rows and all(len(r.cells) == len(names) + 1 and r.cells[-1] for r in rows)
+    if one_more and not ID_NAME.fullmatch(fold(names[0])):
         first = [row.cells[0] for row in rows]
         if all(map(str.isdecimal, first)) and len(set(first)) == len(first):
             table.names = ["", *names]  # R gives its row numbers no name
@@ -122,12 +123,22 @@ def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
                     found[role] = likely[0].number
                 elif likely or by_contents:
                     raise _unclear(role, likely, columns)
-    if wanted.get("label", 0) is None and fold(columns[found["label"]].name) in VAGUE.split():
-        label = columns[found["label"]]
-        others = [column for column in columns if column.number not in found.values()]
-        if others and (rivals := [c for c in _label(others, "label") if c.repeats]):
-            raise _unclear("label", [label, *rivals], columns)
+    others = [column for column in columns if column.number not in found.values()]
+    for role, number in found.items():
+        chosen = columns[number]
+        if others and wanted[role] is None and (rivals := _rivals(chosen, others, role)):
+            raise _unclear(role, [chosen, *rivals], columns)
     return found
+
+
+def _rivals(chosen: Profile, others: list[Profile], role: str) -> list[Profile]:
+    """A name such as "type" or "job_title" decides nothing if another column would do as well."""
+    if not is_vague(chosen.name, role):
+        return []
+    if role == "label":
+        return [column for column in _label(others, role) if column.repeats]
+    likely = _text([chosen, *others], role)
+    return [] if chosen in likely else likely
 
 
 def _given(columns: list[Profile], role: str, given: str | int) -> int:
@@ -283,10 +294,12 @@ def _is_header(first: Row, rest: list[Row], found: dict[str, int]) -> bool | Non
     if "label" in found:
         if named and (hinted or short or only_word):
             return True
+        longest = len(first.cell(found["label"])) > 1 + max(map(len, under[found["label"]]))
         odd = above_numbers or above_classes
-        return None if odd and (named or len(rest) >= FEW) else False
-    if named and " " not in text and (hinted or (above_classes and only_word)):
+        return None if odd and (named or longest or len(rest) >= FEW) else False
+    if named and " " not in text and (hinted or (above_classes and (only_word or short))):
         return True  # but not "Great review"
     asks = text[-1] in "?？:：" and not any(other[-1] == text[-1] for other in texts[:FEW])
-    unlike = all(map(is_name, first.cells)) and (short or only_word or bool(under))
+    above_prose = 2 * sum(map(is_name, texts)) < len(texts)
+    unlike = all(map(is_name, first.cells)) and (short or only_word or above_prose or bool(under))
     return None if asks or unlike or above_numbers else False

@@ -150,7 +150,9 @@ def _free_swallowed_rows(table: Table) -> list[int]:
 
     A real line break in a text differs in that its lines do not look like the other rows.
     """
-    spans = [row for row in table.rows if "\n" in row.raw and row.raw.count('"') == 2]
+    spans = [
+        row for row in table.rows if "\n" in row.raw and row.raw.replace('""', "").count('"') == 2
+    ]
     if not spans:
         return []
     seen = defaultdict(set)
@@ -206,10 +208,13 @@ def _look_like_rows(
             alike += 1
             repeated += len(set(cells)) < len(cells)
     regular = all(len(cells) == width and all(cells) for cells in lines)
+    if '""' in row.raw:  # doubled quotes are a sign that the cell was quoted on purpose
+        return "possibly" if known else "no"
     if known or (not careful and (repeated or alike > 1)):
         return "surely"
     if careful:
-        return "possibly" if width > 1 and len(lines) > 2 and (alike or regular) else "no"
+        signs = bool(alike) + regular + (len(lines) > 2)
+        return "possibly" if width > 1 and signs >= 2 else "no"
     if alike or (regular and width > 1 and (len(lines) > 2 or delimiter != ",")):
         return "probably"
     return "possibly" if regular or width == 1 else "no"

@@ -48,6 +48,13 @@ def rank(name: str, role: str) -> int:
     return POSSIBLE if RANKS[role].get(ending, 0) >= USUAL else 0
 
 
+def is_vague(name: str, role: str) -> bool:
+    """Whether a name may well mean something else, as "type" and "product_category" do."""
+    name = fold(name)
+    by_its_ending = rank(name, role) > 0 and name.strip("#*:'\" ") not in RANKS[role]
+    return by_its_ending or name in VAGUE.split() or name in ("title", "标题", "標題")
+
+
 def find_header(rows: Sequence[Row], wanted: dict[str, Column], strict: bool = False) -> int | None:
     """The place in `rows` of the row that names the columns. With `strict`, doubt is an error."""
     start = [row for row in rows[:1000] if row.filled]

@@ -20,6 +20,7 @@ SELF_EVIDENT = ("utf-8-sig", "utf-16", "utf-32")
 # Of chardet's other answers only these are acted on. It must still choose among all encodings:
 # offered only these, it calls Korean GBK, and French Big5. Big5 is read as Windows writes it.
 TRUSTED = {"gb18030": "gb18030", "big5hkscs": "cp950"}
+MIN_CONFIDENCE = 0.06  # Big5 with a sign such as € comes back as GBK, at up to 0.02
 
 
 @contextmanager
@@ -70,9 +71,7 @@ def to_text(data: bytes, encoding: str | None) -> str:
         data, max_bytes=len(data) + 1, compat_names=False, no_match_encoding=None
     )
     guess = found["encoding"] or ""
-    # Weak answers are often wrong: Big5 with one rare character comes back as GBK at about 0.02.
-    varied = sum(byte > 127 for byte in set(data[:100_000])) >= 24
-    trusted = TRUSTED.get(guess) if found["confidence"] >= (0.05 if varied else 0.1) else None
+    trusted = TRUSTED.get(guess) if found["confidence"] >= MIN_CONFIDENCE else None
     chosen = guess if guess.startswith(SELF_EVIDENT) else encoding or trusted or "utf-8"
     try:
         text = data.decode(chosen)
@@ -82,12 +81,10 @@ def to_text(data: bytes, encoding: str | None) -> str:
         if not guess and b"\0" in data:
             raise ValueError(f"{NOT_TEXT} If it is text, name its encoding=.") from None
         line = _unix_lines(data[: error.start].decode(chosen, "replace")).count("\n") + 1
-        likely = guess not in ("", chosen) and found["confidence"] >= 0.2
-        hint = f' It looks like encoding="{TRUSTED.get(guess, guess)}".' if likely else ""
         raise ValueError(
             f"Line {line} is not valid {chosen}, so the file has another encoding or is damaged "
             'there. Repair the line, or name the encoding: encoding="gb18030" for GBK, "cp950" '
-            f'for Big5, "cp1252" for Western European, or "cp932" for Shift-JIS.{hint}'
+            'for Big5, "cp1252" for Western European, or "cp932" for Shift-JIS.'
         ) from None
     if 10 * text.count("\0") > len(text):
         raise ValueError(f"{NOT_TEXT} If it is text, name its encoding=.")

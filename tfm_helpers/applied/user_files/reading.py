@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from statistics import median_low
 from typing import TypeVar
 
 from .columns import NUMBER, find_columns, usual_width
@@ -67,9 +68,8 @@ def _read(
     delimiter: str | None,
     collect: Callable[[Table, dict[str, int]], list[Item]],
 ) -> list[Item]:
-    if not (
-        delimiter is None or isinstance(delimiter, str) and re.fullmatch('[^"\r\n]+', delimiter)
-    ):
+    usable = isinstance(delimiter, str) and re.fullmatch('[^"\r\n]+', delimiter)
+    if delimiter is not None and not usable:
         raise ValueError(
             'delimiter must be a string such as "_!_", with no quote or line break in it; '
             f"got {delimiter!r:.60}."
@@ -200,7 +200,7 @@ def _mend(table: Table, found: dict[str, int]) -> list[tuple[Row, bool]]:
         in_place = row.cell(label) in known.get(label, [row.cell(label)])
         if not any(row.cells[width:]) and (len(row.cells) <= padded or in_place):
             rows.append((row, True))
-        elif table.delimiter and fits(cells := _rejoin(row, table.delimiter, text, width)):
+        elif table.delimiter and fits(cells := _rejoin(row, table.delimiter, text, width, padded)):
             rows.append((Row(row.line, cells), True))
             mended.append(row.line)
         elif not table.delimiter or (len(row.cells) <= padded and label != text and in_place):
@@ -222,13 +222,19 @@ def _mend(table: Table, found: dict[str, int]) -> list[tuple[Row, bool]]:
 
 
 def _note_cut_texts(table: Table, text: int, width: int) -> None:
-    """If a row lacks its last cell, counting misses a comma in its text. A space reveals it."""
-    cut = [
-        row.line
-        for row in table.rows
-        if row.cell(text + 1) and f"{row.cell(text)}, {row.cell(text + 1)}" in row.raw
-        if len(row.cells) <= width
-    ]
+    """If a row lacks its last cell, a comma in its text leaves it no wider than the header.
+
+    It shows in a space after the comma, or in a row that is wider than most.
+    """
+    usual = median_low(len(row.cells) for row in table.sample())
+    known = {row.cell(text + 1) for row in table.rows if len(row.cells) <= usual}
+
+    def seems_cut(row: Row) -> bool:
+        start, end = row.cell(text), row.cell(text + 1)
+        wider = len(row.cells) > usual and end not in known and f"{start},{end}" in row.raw
+        return bool(end) and len(row.cells) <= width and (wider or f"{start}, {end}" in row.raw)
+
+    cut = [row.line for row in table.rows if seems_cut(row)]
     if 0 < 4 * len(cut) < len(table.rows):
         table.notes.append(
             f"The text on {table.where(cut)} may have been cut at a comma, with its end in the "
@@ -236,10 +242,11 @@ def _note_cut_texts(table: Table, text: int, width: int) -> None:
         )
 
 
-def _rejoin(row: Row, delimiter: str, text: int, width: int) -> list[str]:
+def _rejoin(row: Row, delimiter: str, text: int, width: int, padded: int) -> list[str]:
     """The row as `width` cells, with all that is spare in the text."""
     parts = row.raw.split(delimiter)
-    while len(parts) > width + 1 and not parts[-1].strip():
+    ends_in_text = text + 1 == width == padded  # so a final delimiter is the text's own
+    while len(parts) > width + 1 and not parts[-1].strip() and not ends_in_text:
         parts.pop()
     end = len(parts) - (width - 1 - text)
     return [clean(c) for c in (*parts[:text], delimiter.join(parts[text:end]), *parts[end:])]

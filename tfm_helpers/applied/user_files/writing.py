@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...support.atomic import write_atomically
-from ...support.rows import check_texts
+from ...support.rows import check_texts, refuse_table
 from .table import clean
 
 Rows = list[list[str | float]]
@@ -37,9 +37,8 @@ def write_predictions(
     file = Path(path).expanduser()
     if file.suffix.lower() not in (".csv", ".xlsx") or file.is_dir():
         raise ValueError(f"path must name a file that ends in .xlsx or .csv; got '{file}'.")
-    for name, values in {"texts": texts, "labels": labels, "confidence": confidence}.items():
-        if hasattr(values, "columns"):  # going through a DataFrame gives the names of its columns
-            raise ValueError(f'{name} is a whole table. Pass one column of it, as in df["name"].')
+    refuse_table(labels, "labels")
+    refuse_table(confidence, "confidence")
     columns: dict[str, list[str] | list[float]] = {"text": check_texts(texts)}
     names = [] if isinstance(labels, str) else list(labels)
     if isinstance(labels, str) or not all(isinstance(label, str) for label in names):

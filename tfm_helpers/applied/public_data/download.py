@@ -1,8 +1,10 @@
 """Get a file whose SHA-256 is known: from the cache, then a mirror, then where it is published."""
 
 import hashlib
+import io
 import os
 import re
+import tarfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -89,6 +91,16 @@ def fetch(file: PublicFile) -> bytes:
     raise failed(file.name, failures, _advice(file, cached))
 
 
+def read_member(file: PublicFile, member: str) -> bytes:
+    """Return one file of a tar archive, unpacking nothing to disk."""
+    # As a stream, the archive is decompressed once, and only as far as that file.
+    with tarfile.open(fileobj=io.BytesIO(fetch(file)), mode="r|*") as archive:
+        for entry in archive:
+            if entry.name == member and (content := archive.extractfile(entry)):
+                return content.read()
+    raise ValueError(f"{file.name} holds no regular file called {member}.")
+
+
 def _sources(file: PublicFile, cache: Source) -> Iterator[Source]:
     """Yield sources one at a time, so that a warm cache or a mirror folder never consults pip."""
     yield cache
@@ -127,9 +139,10 @@ def reason(error: Exception) -> str:
 
 
 def failed(name: str, failures: list[str], advice: str) -> DownloadError:
-    tried = "".join(f"  - {_hide_credentials(failure)}\n" for failure in failures)
+    failures = [_hide_credentials(failure) for failure in failures]
+    tried = "".join(f"  - {failure}\n" for failure in failures)
     error = DownloadError(f"Could not get {name}. Tried:\n{tried}{advice}")
-    error.failures = [_hide_credentials(failure) for failure in failures]
+    error.failures = failures
     return error
 
 

@@ -14,7 +14,7 @@ from tools import pages
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = chapter_files()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CHINESE = [ROOT / "README.zh.md", *material_files("*.md")]
 
 
@@ -38,6 +38,18 @@ def test_links_resolve(path):
     assert [target for target in targets(path) if not target.exists()] == []
 
 
+def anchors(path):
+    headings = re.findall(r"^#+ (.+)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", [*PAGES, ROOT / "README.zh.md"], ids=lambda path: path.name)
+def test_anchors_name_headings(path):
+    links = re.findall(r"\]\(((?!http)[^)#]*\.md|)#([^)]+)\)", prose(path))
+    linked = [(path.parent / (page or path.name), anchor) for page, anchor in links]
+    assert [(page.name, anchor) for page, anchor in linked if anchor not in anchors(page)] == []
+
+
 @pytest.mark.parametrize("language", ["en", pytest.param("zh", marks=pytest.mark.slow)])
 def test_links_in_a_learners_copy_stay_inside_it(tmp_path, language):
     """JupyterLab serves that folder and nothing else."""
@@ -53,7 +65,8 @@ def test_the_generated_links_and_tables_are_up_to_date():
 
 def test_readme_lists_every_page():
     readme = prose(ROOT / "README.md")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    names = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [name for name in names if f"({name})" not in readme] == []
 
 
 def test_reference_names_everything_public():

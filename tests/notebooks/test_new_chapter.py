@@ -31,19 +31,17 @@ FIELDS = {
     "builds": ["attention"],
     "homework": [{"id": "echo"}, {"id": "question-echo", "background": "Walls reflect."}],
 }
-# The example of docs/adding-a-chapter.md, which is thereby run.
+# The examples of docs/adding-a-chapter.md, which are thereby run.
 GUIDE = (ROOT / "docs" / "adding-a-chapter.md").read_text(encoding="utf-8")
-EXERCISES = GUIDE.partition("## Exercises")[2].partition("```python\n")[2].partition("```")[0]
+EXERCISES, DIAGRAMS = (
+    GUIDE.partition(heading)[2].partition("```python\n")[2].partition("```")[0]
+    for heading in ("## Exercises", "## Diagrams")
+)
 MATERIAL = {
-    "diagrams.py": """from tfm_helpers.plots.canvas import Canvas
-def draw_echo():
-    canvas = Canvas(2, 1)
-    canvas.box(1, 0.5, "an echo")
-    return canvas.ax
-""",
+    "diagrams.py": DIAGRAMS,
     "exercises.py": EXERCISES,
     "exercises.zh.toml": '"An echo fades." = "回声会变弱。"',
-    "diagrams.zh.toml": '"an echo" = "回声"',
+    "diagrams.zh.toml": '"a shout" = "喊声"\n"an echo" = "回声"',
     "homework.zh.toml": '"Walls reflect." = "墙会反射声音。"',
     "prose.zh.md": "<!-- readme-summary -->\n听回声。\n<!-- opening -->\n# 90 · 回声：一次实验\n",
 }
@@ -63,7 +61,7 @@ assert check("echo", lambda x, share: share * x)
 assert "| 90 | 0 / 1 | `echo` |" in course_progress("mine")
 set_language("zh")
 assert "回声会变弱。" in check("echo", lambda x, share: x / share).message
-assert [text.get_text() for text in plots.diagram("echo").texts] == ["回声"]
+assert [text.get_text() for text in plots.diagram("echo").texts] == ["喊声", "回声", ""]
 """
 
 

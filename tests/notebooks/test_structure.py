@@ -15,7 +15,7 @@ def test_it_has_the_parts_of_a_chapter(chapter):
     assert "**Assumes:**" in opening and re.search(r"\*\*Time:\*\* about \d+ minutes", opening)
     assert chapter.code[0].id == "set-up"
     for part in ("**Predict", "## Summary", "usual mistakes", "## Questions", "**Read next:**"):
-        assert part in chapter.prose
+        assert part in chapter.prose, part
     assert len(list(chapter.exercises())) >= 3
     for cell in chapter.tagged("solution"):
         assert "<summary>Hint" in cell.source and "<summary>Solution" in cell.source

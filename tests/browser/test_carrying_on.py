@@ -1,6 +1,9 @@
 """The two breaks in a learner's work: the night between two sittings, and the Stop button."""
 
+import json
 import re
+import subprocess
+import sys
 
 import nbformat
 import pytest
@@ -12,7 +15,6 @@ pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect
 
 CHAPTER = "02_self_attention_qkv.ipynb"
-VIEW = "application/vnd.jupyter.widget-view+json"
 WORDS = {
     "en": {"table": "stands in for", "line": "appears here", "run": "Run all", "passed": "passed"},
     "zh": {"table": "暂时代替", "line": "这里会出现", "run": "运行上方", "passed": "通过"},
@@ -30,15 +32,16 @@ def first_day(browser, home, language):
         expect(weights).to_have_count(6)
         lab.command("docmanager:save")
         expect(explorer).to_be_visible()  # saving leaves the live one alone
+        expect(page.locator(".tfm-saved-explorer")).to_have_count(1)
+        expect(page.locator(".tfm-saved-explorer")).to_be_hidden()
         shown, live = weights.all_inner_texts(), lab.cells()["explorer"]["outputs"]
 
     text = (server.folder / CHAPTER).read_text(encoding="utf-8")
-    assert "vnd.jupyter.widget" not in text
     untrusted = nbformat.reads(text, as_version=4)
     untrusted.cells[0].source += "\n\nChanged elsewhere, so that its signature does not fit."
     nbformat.write(untrusted, server.folder / "untrusted.ipynb")
-    live[0]["data"][VIEW].pop("fallback")  # a view with no table, as the first release saved it
-    cell = nbformat.v4.new_code_cell(id="explorer", outputs=nbformat.from_dict(live))
+    view = nbformat.from_dict(live[:1])  # with no table, as the first release saved it
+    cell = nbformat.v4.new_code_cell(id="explorer", outputs=view)
     bare = nbformat.v4.new_notebook(cells=[cell], metadata=untrusted.metadata)
     nbformat.write(bare, server.folder / "bare.ipynb")
     NotebookNotary(data_dir=str(home / "data")).sign(nbformat.read(server.folder / "bare.ipynb", 4))
@@ -55,8 +58,9 @@ def test_the_next_day(browser, tmp_path, language):
         for name, trusted in [("bare.ipynb", True), *copies]:
             lab.open(name)
             assert lab.cells()["explorer"]["metadata"]["trusted"] == trusted
-            output = lab.cell("explorer").locator(".jp-OutputArea-output")
+            output = lab.cell("explorer").locator(".jp-OutputArea")
             expect(output).to_contain_text(words["line" if name == "bare.ipynb" else "table"])
+            expect(output).not_to_contain_text("model not found")
             if name != "bare.ipynb":
                 row = output.locator("tr").filter(has=page.locator("th:first-child", has_text="它"))
                 expect(row.locator("td")).to_have_text(weights)
@@ -82,6 +86,42 @@ def test_the_next_day(browser, tmp_path, language):
         output = lab.run("exercise-1-check", "chek")  # a real mistake is left to speak for itself
         expect(output).to_contain_text("NameError: name 'chek'")
         expect(output.locator(".tfm-carry-on")).to_have_count(0)
+
+
+def test_a_plain_jupyter_lab_shows_the_table_and_no_error(browser, tmp_path, monkeypatch):
+    (tmp_path / "course").mkdir()
+    (tmp_path / "config").mkdir()
+    offline = {"news_url": None, "check_for_updates_class": "jupyterlab.NeverCheckForUpdate"}
+    config = {"LabApp": offline | {"extension_manager": "readonly"}}
+    (tmp_path / "config/jupyter_lab_config.json").write_text(json.dumps(config), encoding="utf-8")
+    launch = subprocess.Popen
+
+    def plain(command, **options):  # the same folder and flags, without `tfm-course start`
+        folder_and_flags = command[command.index("start") + 1 :]
+        return launch(
+            [sys.executable, "-m", "jupyterlab", "--allow-root", *folder_and_flags], **options
+        )
+
+    monkeypatch.setattr(subprocess, "Popen", plain)
+    code = "import torch\nfrom tfm_helpers import plots\nplots.explore(torch.eye(3), 'abc')"
+    with serve(tmp_path) as server, visit(browser) as page:
+        lab = Lab(page, server)
+        lab.open(server.write("plain.ipynb", {"explorer": code}).name)
+        expect(lab.run("explorer").locator(".tfm-explorer")).to_be_visible()
+        expect(page.locator(".tfm-saved-explorer")).to_be_hidden()
+        lab.command("docmanager:save")
+
+    with serve(tmp_path) as server, visit(browser) as page:
+        lab = Lab(page, server)
+        lab.open("plain.ipynb")
+        error = page.get_by_text("model not found")
+        expect(error).to_have_count(1)
+        expect(error).to_be_hidden()
+        expect(page.locator(".tfm-saved-explorer td").first).to_be_visible()
+        screenshot(page, "plain-next-day")
+
+        expect(lab.run("explorer").locator(".tfm-explorer")).to_be_visible()
+        expect(page.locator(".tfm-saved-explorer")).to_be_hidden()
 
 
 TRAINING = {

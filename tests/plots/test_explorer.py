@@ -3,9 +3,11 @@
 import ast
 import asyncio
 import math
+import os
 import re
 import threading
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
@@ -17,7 +19,7 @@ from torch.testing import assert_close
 import tfm_helpers as tfm
 from tfm_helpers import plots
 from tfm_helpers.applied.fast_classifier import FastClassifier
-from tfm_helpers.course.lab import WIDGET_VIEW, replace_explorers
+from tfm_helpers.course.lab import WIDGET_VIEW
 from tfm_helpers.plots import explorer as package
 from tfm_helpers.support.language import chinese, speaking
 from tfm_helpers.support.modes import evaluating
@@ -183,14 +185,24 @@ def test_a_cached_step_sees_the_earlier_keys():
     assert_shows(plots.explore(read, TEXT), [layer[:, :, 4:] for layer in whole])
 
 
+def outputs_of(widget, **environment):
+    with (
+        mock.patch.dict(os.environ, environment, clear=True),
+        mock.patch(f"{type(widget).__module__}.display") as display,
+    ):
+        widget._ipython_display_()
+    return [call.args[0] for call in display.call_args_list]
+
+
+def test_outside_jupyters_pages_there_is_no_table():
+    (data,) = outputs_of(plots.explore(torch.eye(2)))
+    assert set(data) == {"text/plain", WIDGET_VIEW}  # nbval would compare any other kind
+
+
 def saved_table(widget):
     """The rows of the table that a saved notebook keeps, and its caption."""
-    data, _ = widget._repr_mimebundle_()
-    assert set(data) == {"text/plain", WIDGET_VIEW}  # nbval would compare any other kind
-    cell = {"outputs": [{"data": data}]}
-    replace_explorers({"type": "notebook", "content": {"cells": [cell]}})
-    assert set(data) == {"text/plain", "text/html"}
-    root = ElementTree.fromstring(data["text/html"])
+    _, table = outputs_of(widget, JPY_SESSION_NAME="chapter.ipynb")
+    _, root = ElementTree.fromstring(f"<output>{table['text/html']}</output>")
     return [[cell.text for cell in row] for row in root.iter("tr")], root[-1].text
 
 

@@ -38,27 +38,23 @@ def open_lab(folder: Path, flags: list[str]) -> None:
 
 
 def _files() -> type:
-    """Jupyter's own reader and writer of files, but no explorer outlasts its kernel in them."""
+    """Jupyter's own reader and writer of files, but a notebook opens without dead explorers."""
     from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
 
     class Files(AsyncLargeFileManager):
-        async def get(self, *args: Any, **options: Any) -> Any:  # it may have been saved elsewhere
+        async def get(self, *args: Any, **options: Any) -> Any:
             return replace_explorers(await super().get(*args, **options))
-
-        async def save(self, model: dict[str, Any], path: str = "") -> Any:
-            return await super().save(replace_explorers(model), path)
 
     return Files
 
 
 def replace_explorers(file: dict[str, Any]) -> dict[str, Any]:
-    """Without its kernel a widget shows as an error, so keep its table, or else its plain text."""
+    """Without its kernel a widget shows as an error, unless a table hides it. Keep its text."""
     if file.get("type") == "notebook" and file.get("content"):
         for cell in file["content"].get("cells", []):
             for data in (output.get("data", {}) for output in cell.get("outputs", [])):
                 if "".join(data.get("text/plain", "")) in (EXPLORER, chinese()[EXPLORER]):
-                    view = data.pop(WIDGET_VIEW, {})
-                    data.update({"text/html": view["fallback"]} if "fallback" in view else {})
+                    data.pop(WIDGET_VIEW, None)
     return file
 
 

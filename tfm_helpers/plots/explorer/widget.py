@@ -1,6 +1,7 @@
 """The explorer's half in the kernel. The browser asks for a sentence or a layer, and gets one."""
 
 import asyncio
+import os
 import re
 from contextlib import suppress
 from html import escape
@@ -9,6 +10,7 @@ from typing import Any
 
 import anywidget
 import traitlets
+from IPython.display import display
 
 from ...support.language import current_language, say, speaking
 from .readers import Reader, some
@@ -17,6 +19,13 @@ from .reading import Reading
 HERE = Path(__file__).parent
 MAX_CHARACTERS = 5000
 MOST_SAVED = 20  # rows, and columns, of the table that a saved notebook keeps
+# A live explorer hides the table, and the table hides a dead widget's "model not found".
+EITHER = """<style>
+.jp-OutputArea-child:has(.tfm-explorer) + :has(.tfm-saved-explorer),
+.jp-OutputArea-child:has(+ * .tfm-saved-explorer):has(.jp-OutputArea-output.jupyter-widgets) {
+  display: none;
+}
+</style>"""
 
 
 def _script() -> str:
@@ -67,15 +76,13 @@ class Explorer(anywidget.AnyWidget):
         with speaking(self._language):
             return say("[The attention explorer appears here when you run the notebook.]")
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        """The table travels inside the view, where whatever drops or ignores a view does so to it.
-
-        The course's JupyterLab puts it in the view's place when it saves the notebook.
-        """
-        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        with speaking(self._language):
-            data["application/vnd.jupyter.widget-view+json"]["fallback"] = self._as_table()
-        return data, metadata
+    def _ipython_display_(self) -> None:
+        """Show the widget and, hidden while the widget lives, a table that outlasts the kernel."""
+        data, metadata = self._repr_mimebundle_() or ({}, {})
+        display(data, metadata=metadata, raw=True)
+        if "JPY_SESSION_NAME" in os.environ:  # a notebook in Jupyter's own pages, which EITHER fits
+            with speaking(self._language):
+                display({"text/html": EITHER + self._as_table()}, raw=True)
 
     def _as_table(self) -> str:
         """HTML that needs no kernel, script or trust: the weights of the head that opens first."""

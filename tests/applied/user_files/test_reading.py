@@ -644,3 +644,9 @@ def test_an_unknown_header_above_classes_is_not_a_text(file):
 def test_a_header_as_long_as_a_text_is_pointed_out(file):
     with pytest.warns(UserWarning, match="Line 1 .* is unlike the other rows"):
         read_labelled(file("您对本次入住有什么意见和建议,总体感受\n" + lines("{t},{c}") * 2))
+
+
+def test_row_numbers_are_not_taken_for_labels_when_spaces_divide_the_columns(file):
+    path = file(lines("{n} {c} {t}", [*ROWS, ("Two words", "体育")]), "a.txt")
+    with pytest.raises(ValueError, match="number the rows"):
+        read_labelled(path, delimiter=" ")

@@ -123,6 +123,13 @@ def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
                     found[role] = likely[0].number
                 elif likely or by_contents:
                     raise _unclear(role, likely, columns)
+    if table.delimiter == " " and wanted.get("label", 0) is None:
+        label = columns[found["label"]]
+        if label.is_counter and len(label.values) > 2:  # the real label has joined the text
+            raise ValueError(
+                f"Column {label} seems to number the rows. With a space as the delimiter, each "
+                "line must be one label and one text. If it is the label, name it with label=."
+            )
     others = [column for column in columns if column.number not in found.values()]
     for role, number in found.items():
         chosen = columns[number]

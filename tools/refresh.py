@@ -7,7 +7,6 @@ import os
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import nbformat
 from nbclient import NotebookClient
@@ -32,7 +31,7 @@ def chapters(prefixes: list[str]) -> list[Path]:
     return [path for path in paths if path.name.startswith(tuple(prefixes) or "")]
 
 
-def execute(notebook: nbformat.NotebookNode, **options: Any) -> None:
+def execute(notebook: nbformat.NotebookNode) -> None:
     """Run it in place, on the CPU unless TFM_DEVICE says otherwise, in an empty folder."""
     env = {"TFM_DEVICE": "cpu", **os.environ, "TFM_PROGRESS": "0"}
     for name in ("PYTHONWARNDEFAULTENCODING", "MPLBACKEND"):
@@ -44,7 +43,6 @@ def execute(notebook: nbformat.NotebookNode, **options: Any) -> None:
             record_timing=False,
             store_widget_state=False,
             coalesce_streams=True,
-            **options,
         )
         client.execute(cwd=folder, env=env)
     for cell in notebook.cells:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import nbformat
 
@@ -19,7 +18,7 @@ from .cutting import LAYOUTS, ROOM, Cell, Heights, Layout, Slide, cut, mark, sty
 from .deck import SCREEN, Deck
 
 
-def css(rules: Mapping[str, Any]) -> str:
+def css(rules: Mapping[str, object]) -> str:
     return " ".join(
         f"{name} {{ {css(value)} }}" if isinstance(value, dict) else f"{name}: {value};"
         for name, value in rules.items()

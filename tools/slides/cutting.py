@@ -107,10 +107,9 @@ def _lay_out(cells: list[Cell], heights: Heights, start: int, stop: int) -> tupl
     return 0, Slide(start, stop, min(LAYOUTS, key=lambda each: heights[each][start]), fits=False)
 
 
-def style(layout: Layout) -> dict[str, Any]:
-    return ({"zoom": str(layout.scale)} if layout.scale != 1 else {}) | (
-        COLUMNS if layout.columns else {}
-    )
+def style(layout: Layout) -> dict[str, object]:
+    zoom = {"zoom": str(layout.scale)} if layout.scale != 1 else {}
+    return {**zoom, **(COLUMNS if layout.columns else {})}
 
 
 def mark(cells: list[Cell], slides: list[Slide]) -> None:
@@ -121,7 +120,7 @@ def mark(cells: list[Cell], slides: list[Slide]) -> None:
             kind = "slide" if place == slide.start else "fragment"
             cell["metadata"]["slideshow"] = {"slide_type": kind}
             rules = style(slide.layout) | (PICTURE_ONLY if is_diagram(cell) else {})
-            styles: dict[str, Any] = {"": {PRESENTING: rules}} if rules else {}
+            styles: dict[str, object] = {"": {PRESENTING: rules}} if rules else {}
             if place == 0:
                 styles["@import"] = STYLE_SHEET
             cell["metadata"].pop(STYLES, None)

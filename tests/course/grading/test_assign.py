@@ -9,7 +9,7 @@ import pytest
 
 import tfm_helpers as tfm
 from tfm_helpers.course.exercises import all_exercises
-from tfm_helpers.course.grading.material import FIRST_PARAGRAPH_ONLY, SELECTION, background
+from tfm_helpers.course.grading.material import SELECTION
 from tfm_helpers.support.language import speaking
 from tfm_helpers.support.material import course_folder
 
@@ -31,10 +31,12 @@ def test_every_chapter_has_an_entry():
     assert sorted(file.name[:2] for file in course_folder().glob("*.ipynb")) == list(SELECTION)
 
 
-def test_the_extra_texts_belong_to_selected_tasks():
-    selected = {name for homework in SELECTION.values() for name in homework.exercises}
-    selected |= {(number, q) for number, homework in SELECTION.items() for q in homework.questions}
-    assert {*background(), *FIRST_PARAGRAPH_ONLY} <= selected
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_a_task_comes_with_what_the_lesson_had_said(notebook, language):
+    prompt = notebook("02", language)["self_attention_bug-prompt"]["source"]
+    assert {"en": "The lesson's self-attention is $", "zh": "正文中的自注意力是 $"}[
+        language
+    ] in prompt
 
 
 @pytest.mark.parametrize("number", SELECTION)

@@ -15,7 +15,7 @@ from tfm_helpers.course.grading.assignment import (  # noqa: E402
     sort_out,
 )
 from tfm_helpers.course.grading.download import read_download, read_file  # noqa: E402
-from tfm_helpers.course.grading.material import SELECTION, chapter_file  # noqa: E402
+from tfm_helpers.course.grading.material import SELECTION  # noqa: E402
 
 POOLING, BUG = "ch02-attention_pooling", "ch02-self_attention_bug"
 
@@ -118,7 +118,7 @@ def test_the_chapter_is_recognised_without_metadata_and_its_lesson_is_not(notebo
     cells = cells_of(notebook(number).solve().strip())
     known = [built_in(other, "en") for other in SELECTION]
     assert recognise(cells, known).name == f"assignment_{number}" and not is_lesson(cells)
-    assert is_lesson(read_file("", chapter_file(number).read_bytes()).cells)
+    assert is_lesson(read_file("", SELECTION[number].chapter.read_bytes()).cells)
     assert recognise(cells[:3], known) is None
 
 
@@ -171,6 +171,19 @@ def test_written_answers_are_found_without_metadata(notebook):
         ("Name: Ann\nStudent number: n/a", ("Ann", "")),
         ("Name: Ann\nStudent number: 000000", ("Ann", "")),
         ("Name: Ann", ("Ann", "")),
+        ("**姓名**：20230011\n\n**学号**：孙七", ("孙七", "20230011")),
+        ("**姓名**：郑一 20230015\n\n**学号**：YOUR NUMBER HERE", ("郑一", "20230015")),
+        ("**姓名**：YOUR NAME HERE\n\n**学号**：20230015郑一", ("郑一", "20230015")),
+        ("Name: Ann Lee (s1234)\nStudent number:", ("Ann Lee", "s1234")),
+        ("Name: 20230011\nStudent number:", ("", "20230011")),
+        ("Name: Ann 2\nStudent number:", ("Ann 2", "")),
+        ("Name:\nStudent number: CS/21/045", ("", "CS/21/045")),
+        ("姓名：吴十 学号：２０２３００１４ 班级：计科2301", ("吴十", "20230014")),
+        ("姓名：吴十学号：20230014", ("吴十", "20230014")),
+        (
+            "Fill in your name and student number.\n**Name** Ann\n**Student number** 12",
+            ("Ann", "12"),
+        ),
     ],
 )
 def test_the_name_and_number_are_read_as_students_type_them(notebook, text, stated):

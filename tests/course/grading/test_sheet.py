@@ -155,6 +155,17 @@ def test_all_that_the_teacher_typed_stays(notebook, marked, request, office):
     assert book["assignment_06 (2)"].column_dimensions["D"].fill.fgColor.rgb.endswith("FFF7D6")
 
 
+def test_a_row_of_the_teachers_own_counts_if_it_has_a_name_and_a_typed_mark(marked):
+    with marked.editing() as tab:
+        tab.append(["Dan", "14", None, 2, 1, None, None, "On paper.", 3])
+        tab.append(["Mean", None, None, "=AVERAGE(D3:D5)"])
+        tab.append(["Group B"])
+    assert [row[:3] for row in marked.grade().values()] == [
+        *[("ann", None, 1.5), ("bob", None, 0.5), ("Dan", "14", 6)]
+    ]
+    assert "On paper." in marked.pages()["Dan 14"]
+
+
 def test_a_question_whose_column_is_gone_gets_a_new_tab(marked):
     with marked.editing() as tab:
         tab.delete_cols(5)
@@ -182,7 +193,7 @@ def test_what_was_typed_into_the_totals_is_kept(marked):
 
 @pytest.mark.parametrize(
     ("typed", "counted", "note"),
-    [(" ２ ", 2, ""), (20, 20, "from 0 to 2"), ("1,5", 0, "“1,5” is not"), ("=1+1", 0, "“=1+1”")],
+    [(" ２ ", 2, ""), (20, 20, "from 0 to 2"), ("1,5", 0, "“1,5” is not"), ("=1+1", 0, "save it")],
 )
 def test_an_odd_mark_is_read_or_noted(marked, typed, counted, note):
     marked.type("bob.ipynb", first=typed)
@@ -276,6 +287,17 @@ def test_a_first_format_sheet_may_have_been_rearranged_and_its_files_changed(upg
     expected = FIRST_FORMAT | {"Ann L": 5.5, one.stem: 0, other.stem: 8}
     del expected["ann"]
     assert points(upgraded.grade()) == expected
+
+
+def test_a_first_format_mark_for_a_file_that_was_handed_in_again_still_counts(upgraded):
+    copy = sorted((upgraded.out / "earlier").iterdir())[-1]
+    book = openpyxl.load_workbook(copy)
+    book.active["D2"] = 2  # Ann had this mark already, for an answer that she then changed
+    for _, file, key, value in book["tfm-course"].iter_rows(max_col=4):
+        if (file.value, key.value) == ("ann.ipynb", "answer ch02-question-1"):
+            value.value = "another"
+    book.save(copy)
+    assert points(upgraded.grade()) == FIRST_FORMAT
 
 
 def test_a_first_format_column_that_cannot_be_told_stops_the_run(upgraded):

@@ -53,6 +53,22 @@ CASES = {
         [("李四.ipynb", "李四", "13")],
         [("王五/作业.ipynb", "李四", "13")],
     ],
+    "a friend's whole cell and file name, in one's own folder": [
+        [("蒋五/蒋五.ipynb", "蒋五", "20230020")],
+        [("沈六/蒋五.ipynb", "蒋五", "20230020")],
+    ],
+    "a friend's whole cell, with one surname": [
+        [("Li Wei.ipynb", "Li Wei", "12")],
+        [("Li Na.ipynb", "Li Wei", "12")],
+    ],
+    "a namesake's whole cell": [
+        [("20230001_张伟.ipynb", "张伟", "20230001")],
+        [("20230009_张伟.ipynb", "张伟", "20230001")],
+    ],
+    "versions under several names": [
+        [(f"{n}.ipynb", "张伟", "20230001") for n in ("20230001_张伟", "张伟_第二版", "补交/作业")],
+        [(f"{n}.ipynb", "Ann Lee", "12") for n in ("Ann Lee", "ann_v2", "late/lee")],
+    ],
     "a version by email": [[(MOODLE("Ann_1", "a"), "Ann", "12"), ("mail.ipynb", "Ann", "12")]],
     "two numbers under one id": [
         [(MOODLE("Ann_1", "a"), "Ann", "12")],
@@ -135,3 +151,51 @@ def test_a_student_with_a_broken_file_has_a_row_that_takes_marks(notebook, teach
     assert "not a notebook" in totals["eve.pdf"].notes and "x.csv" in teacher.read("summary.html")
     teacher.type("bob.ipynb", first=2)
     assert [teacher.grade()[file].points for file in ("bob.ipynb", "cy.ipynb")] == [2, 0]
+
+
+@pytest.mark.parametrize("inside", ["", "class.zip/"])
+def test_what_comes_with_a_notebook_is_no_student(notebook, teacher, zipped, inside):
+    own = {"作业.zip": zipped({"a.ipynb": notebook().sign("蒋五", "20")}), "说明.doc": b"1"}
+    files = {"20230020-蒋五.zip": zipped(own), "补交/张三.ipynb": notebook().sign("张三", "21")}
+    files |= {
+        "补交/李四.pdf": b"2",
+        "补交/王五.py": b"3",
+        "赵六.jpg": b"4",
+        "孙七.ipynb": notebook(),
+    }
+    totals = teacher.receive({"class.zip": zipped(files)} if inside else files).grade()
+    assert {row.name for row in totals.values()} == {
+        *("蒋五", "张三", "孙七", "补交/李四.pdf", "补交/王五.py", "赵六.jpg")
+    }
+
+
+def test_a_copy_is_told_from_the_original_until_the_teacher_says_whose_it_is(notebook, teacher):
+    work = notebook().sign("Ann", "12")
+    teacher.receive({"ann.ipynb": work, "bob.ipynb": work}).grade()
+    assert [row.name for row in teacher.grade().values()] == ["Ann", "Ann (bob)"]
+    teacher.type("bob.ipynb", name="Bob")
+    assert [row.name for row in teacher.grade().values()] == ["Ann", "Bob"]
+    teacher.type("bob.ipynb", name="Ann")
+    assert [row.name for row in teacher.grade().values()] == ["Ann"]
+
+
+def test_a_comment_beside_another_version_reaches_the_student(notebook, teacher):
+    files = {
+        "a.ipynb": notebook().sign("Ann", "12").solve(),
+        "b.ipynb": notebook().sign("Ann", "12"),
+    }
+    teacher.receive(files).grade()
+    teacher.type("b.ipynb", comment="See me.")
+    assert list(teacher.grade()) == ["a.ipynb"] and "See me." in teacher.pages()["Ann 12"]
+
+
+def test_late_work_in_its_own_download_costs_nobody_a_total_or_a_page(notebook, teacher):
+    files = {"work.ipynb": notebook().sign("Ann", "12").solve(), MOODLE("Bob_2", "a"): notebook()}
+    teacher.receive(files).grade()
+    teacher.type(MOODLE("Bob_2", "a"), total=9)
+    teacher.returned = teacher.returned.with_name("late")
+    teacher.receive({"work.ipynb": notebook().sign("Eve", "13"), MOODLE("Bob_2", "b"): b"{"})
+    totals = teacher.grade("--out", teacher.out)
+    assert {row.name: row.points for row in totals.values()} == {"Ann": 6, "Bob": 9, "Eve": 0}
+    assert sorted(teacher.pages()) == ["Ann 12", "Bob", "Eve 13"]
+    assert "Points: 9 of 12." in teacher.pages()["Bob"]

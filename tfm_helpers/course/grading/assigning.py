@@ -16,15 +16,8 @@ from nbgrader.preprocessors import IncludeHeaderFooter, InstantiateTests, SaveCe
 
 from ...support.atomic import write_atomically
 from ...support.language import current_language, say, speaking
-from .material import (
-    EXERCISE_POINTS,
-    FIRST_PARAGRAPH_ONLY,
-    QUESTION_POINTS,
-    SELECTION,
-    Task,
-    background,
-    read_material,
-)
+from ..chapters import HomeworkItem
+from .material import EXERCISE_POINTS, QUESTION_POINTS, SELECTION, Task, read_material
 
 RECORD = ".tfm-assignments.json"  # the hash of each file when it was written
 NEED_A_COURSE = (IncludeHeaderFooter, InstantiateTests, SaveCells)  # its settings or its database
@@ -45,7 +38,7 @@ def assignment_name(number: str, language: str) -> str:
 
 def source_notebook(number: str, language: str) -> NotebookNode:
     material, homework = read_material(number, language), SELECTION[number]
-    tasks = {name: material.exercises[name] for name in homework.exercises}
+    tasks = {item: material.exercises[item.id] for item in homework.exercises}
     with speaking(language):
         cells = [
             _cell("markdown", f"ch{number}-opening", _opening(material.title, number)),
@@ -53,13 +46,13 @@ def source_notebook(number: str, language: str) -> NotebookNode:
             nbformat.v4.new_markdown_cell(_name_form(), id=f"ch{number}-student"),
             _cell("code", f"ch{number}-set-up", _set_up(material.set_up, list(tasks.values()))),
         ]
-        for place, (name, task) in enumerate(tasks.items(), start=1):
-            cells += _exercise(f"ch{number}-{name}", place, name, task)
+        for place, (item, task) in enumerate(tasks.items(), start=1):
+            cells += _exercise(f"ch{number}-{item.id}", place, item, task)
         for place, question in enumerate(homework.questions, start=1):
-            text, answer = material.questions[question]
+            text, answer = material.questions[question.id]
             heading = say("Question {number}", number=place)
-            prompt = _prompt(heading, QUESTION_POINTS, background().get((number, question)), text)
-            key = f"ch{number}-question-{question}"
+            prompt = _prompt(heading, QUESTION_POINTS, question.background, text)
+            key = f"ch{number}-{question.id}"
             cells += [
                 _cell("markdown", f"{key}-prompt", prompt),
                 _cell("markdown", key, answer, solution=True, points=QUESTION_POINTS),
@@ -124,8 +117,8 @@ def bound_names(statements: list[ast.stmt]) -> set[str]:
     return names
 
 
-def _exercise(key: str, place: int, name: str, task: Task) -> list[NotebookNode]:
-    text = task.prompt.partition("\n\n")[0] if name in FIRST_PARAGRAPH_ONLY else task.prompt
+def _exercise(key: str, place: int, item: HomeworkItem, task: Task) -> list[NotebookNode]:
+    text = task.prompt.partition("\n\n")[0] if item.first_paragraph_only else task.prompt
     head, body = _split_function(task.solution)
     if not head or task.stub != f"{head}\n    raise NotImplementedError":
         # nbgrader empties an answer cell, so the code to start from has to stand above it.
@@ -135,8 +128,8 @@ def _exercise(key: str, place: int, name: str, task: Task) -> list[NotebookNode]
     heading = re.sub(r"\d+", str(place), task.heading, count=1)
     heading = re.sub("optional, |选读，", "", heading)  # here it counts towards the total
     # The import undoes any redefinition of the name further up.
-    test = f'from tfm_helpers import assert_passes\n\nassert_passes("{name}", {task.answer})'
-    prompt = _prompt(heading, EXERCISE_POINTS, background().get(name), text)
+    test = f'from tfm_helpers import assert_passes\n\nassert_passes("{item.id}", {task.answer})'
+    prompt = _prompt(heading, EXERCISE_POINTS, item.background, text)
     return [
         _cell("markdown", f"{key}-prompt", prompt),
         _cell("code", f"{key}-answer", answer, solution=True),
@@ -155,9 +148,9 @@ def _split_function(code: str) -> tuple[str, str]:
     return "\n".join(lines[:end]), "\n".join(lines[end:])
 
 
-def _prompt(heading: str, points: int, context: str | None, text: str) -> str:
+def _prompt(heading: str, points: int, background: str, text: str) -> str:
     worth = say("{points} points", points=points)
-    return "\n\n".join(filter(None, [f"## {heading} · {worth}", context, text]))
+    return "\n\n".join(filter(None, [f"## {heading} · {worth}", say(background), text]))
 
 
 def _cell(

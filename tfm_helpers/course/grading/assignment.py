@@ -16,7 +16,12 @@ from .download import CHINESE, Cell
 from .record import Item, Note, Passage
 
 PLACEHOLDER = re.compile(r"YOUR ANSWER HERE|# YOUR CODE HERE\s+raise NotImplementedError\(\)")
-FIELD = re.compile(r"(?i)(?:(?<!\w)(?P<name>name|姓名)|student number|学号) *:")
+FIELD = re.compile(  # at the start of a line, a label may have lost its colon
+    r"(?im)(?=^ *(?:name|姓名|student number|学号)\s|(?:\bname|姓名|student number|学号) *:) *"
+    r"(?:(?P<name>name|姓名)|student number|学号) *:?"
+)
+OTHER_FIELD = re.compile(r"[ ,;]+[^ ,;]+ ?:.*")  # such as a class, added on the same line
+NUMBER = re.compile(r"[!-~]*\d[!-~]*(?: +[!-~]*\d[!-~]*)*")
 WRAPPER = re.compile(r"\A\s*%%(time|timeit|capture)\b.*")  # the rest of the cell is Python
 
 
@@ -202,10 +207,19 @@ def _stated(cells: list[Cell], roles: list[str | None], assignment: Assignment) 
 def _fields(text: str) -> dict[str, str]:
     text = re.sub(r"[*`]|YOUR (NAME|NUMBER) HERE", "", unicodedata.normalize("NFKC", text))
     _, *parts = FIELD.split(text)
-    return {
-        "name" if is_name else "number": value.strip().partition("\n")[0].strip(" _,;")[:100]
-        for is_name, value in zip(parts[::2], parts[1::2], strict=True)
-    }
+    form = {}
+    for is_name, value in zip(parts[::2], parts[1::2], strict=True):
+        line = value.strip().partition("\n")[0][:100]
+        form["name" if is_name else "number"] = OTHER_FIELD.sub("", line).strip(" _,;")
+    name, number = form.get("name", ""), form.get("number", "")
+    # Both were typed on one line, or each on the other's.
+    found = NUMBER.search(number) or NUMBER.search(name)
+    if "number" in form and found and (not name or found.string != number):
+        rest = found.string.replace(found[0], " ").strip(" _,;、()")
+        if found.string == number or len(re.findall(r"\d", found[0])) > 2:
+            form["name"] = rest or ("" if found.string == number else number)
+            form["number"] = found[0].strip("_,;()-")
+    return form
 
 
 def _role(cell: Cell, assignment: Assignment) -> str | None:

@@ -17,29 +17,32 @@ from .record import Note, Record, Submission, load_record
 from .reports import Results, write_reports
 from .sheet import Sheet, give_rows
 from .students import (
+    FEW,
     Student,
     accounts,
     find_students,
     label_files,
+    names,
     point_out_pairs,
     share_corrected_names,
 )
 from .xlsx import printable
 
 SHEET, RECORD = "grades.xlsx", "record.json"
-DOCUMENTS = (".ipynb", ".pdf", ".doc", ".docx", ".html", *ARCHIVES)  # may be somebody's whole work
+DOCUMENTS = (".pdf", ".doc", ".docx", ".html", ".py", *ARCHIVES)  # may be a whole answer
 COPY = re.compile(r" ?\(\d+\)$")  # what a browser adds to the name of a second download
 OTHER_FORMATS = (".ods", ".xls", ".xlsm", ".numbers", ".et")
 
 
 class Download(NamedTuple):
+    name: str
     notebooks: list[tuple[Returned, Assignment]]
     left_out: list[Returned]
 
 
 def sort_download(download: Path, out: Path, course: Path | None) -> Download:
     known = from_course(course) if course else [built_in(number, "en") for number in SELECTION]
-    found = Download([], [])
+    found = Download(download.name, [], [])
     for file in read_download(download, skip=out):
         if not file.cells:
             found.left_out.append(file)
@@ -128,6 +131,8 @@ def grade(found: Download, out: Path, limits: Limits, jobs: int, language: str |
     works = _by_assignment(record.submissions)
     for name, new in _by_assignment(marked + _unread(found.left_out, marked)).items():
         label_files(new)
+        for work in new:
+            work.download = found.name
         works[name] = new + (gone := give_rows(new, works[name]))
         for work in gone:
             work.present = False
@@ -140,7 +145,9 @@ def grade(found: Download, out: Path, limits: Limits, jobs: int, language: str |
         typed, items = sheet.typed(works[name]), record.items_of(name, language)
         held = [w for w in works[name] if any(note.code == "moved" for note in w.notes)]
         results.held += [w.notes[0]._replace(where=w.path) for w in held if w.row in typed]
-        students = find_students([w for w in works[name] if w not in held], typed, items)
+        own = sheet.own_rows(name)
+        counted = [w for w in works[name] if w not in held] + [work for work, _ in own]
+        students = find_students(counted, typed | {work.row: row for work, row in own}, items)
         point_out_pairs(students)
         results.students[name], results.items[name] = students, items
     share_corrected_names(results.students)
@@ -169,21 +176,28 @@ def _unread(files: list[Returned], marked: list[Submission]) -> list[Submission]
     """
     owners = accounts([work.path for work in marked] + [file.path for file in files])
     served = {account for work in marked if (account := owners[work.path]) and account.certain}
-    folders = {PurePosixPath(work.path).parent for work in marked}
-    names = [name for name, _ in Counter(work.assignment for work in marked).most_common()]
+    assignments = [name for name, _ in Counter(w.assignment for w in marked).most_common()]
     works = []
     for file in files:
         path, owner = PurePosixPath(file.path), owners[file.path]
-        suffix = path.suffix.lower()
-        # A picture or a data file beside a notebook is that student's own.
-        is_extra = any(folder in folders for folder in path.parents[:-1]) and not owner
-        is_extra = (is_extra and suffix not in DOCUMENTS) or (
-            owner in served and suffix != ".ipynb"
-        )
-        if not is_extra:
-            name = next((name for name in names if name in file.path), names[0])
+        is_extra = owner in served if owner else _is_beside_its_notebook(path, marked)
+        if not is_extra or path.suffix.lower() == ".ipynb":
+            name = next((name for name in assignments if name in file.path), assignments[0])
             works.append(Submission(name, file.path, file.digest, notes=list(file.notes)))
     return works
+
+
+def _is_beside_its_notebook(path: PurePosixPath, marked: list[Submission]) -> bool:
+    """A document must be in a folder that names the notebook's author. For a picture or a data
+    file, any folder will do but one that holds the class."""
+    for folder in path.parents[:-1]:
+        inside = [work for work in marked if work.path.startswith(f"{folder}/")]
+        if inside and all(names(folder.name, work) for work in inside):
+            return True
+        is_small = 0 < len(inside) <= FEW and len(inside) < len(marked)
+        if is_small and path.suffix.lower() not in DOCUMENTS:
+            return True
+    return False
 
 
 def _fill_in(students: list[Student]) -> None:

@@ -10,7 +10,8 @@ from ...support.language import LANGUAGES
 from .material import SELECTION
 
 SHOWN = 15  # of the lines of one kind; the summary has them all
-TO_LOOK_AT = ("same_number", "similar", "unmarked_version", "replaced", "not_a_number", "odd_mark")
+TO_LOOK_AT = {"same_number", "similar", "unmarked_version", "replaced"}
+TO_LOOK_AT |= {"not_a_number", "no_result", "odd_mark"}
 
 
 def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

@@ -13,7 +13,7 @@ from openpyxl.worksheet.worksheet import Worksheet
 from .download import digest_of
 from .record import Item, Mark, Note, Record, Submission
 from .sheet import Sheet, Table
-from .students import label_files
+from .students import accounts, label_files
 
 HIDDEN = "tfm-course"
 
@@ -119,7 +119,7 @@ def _items(headings: Written, work: Submission) -> list[Item]:
 
 def _hold_back_moved_marks(sheet: Sheet, table: Table, works: list[Submission]) -> None:
     """That format handed a row on to any file that seemed to be the same student's. The copies in
-    earlier/ show which work a row stood for when each of its marks was typed."""
+    earlier/ show whose work a row stood for when each of its marks was typed."""
     copies = (sheet.path.parent / "earlier").glob("grades-*.xlsx")
     history = []
     for path in sorted(copies, key=lambda path: (len(path.name), path.name), reverse=True):
@@ -128,16 +128,13 @@ def _hold_back_moved_marks(sheet: Sheet, table: Table, works: list[Submission]) 
             then, _, rows = _tables(copy)[table.assignment]
         except (ValueError, KeyError):
             continue
-        history.append(
-            [
-                (
-                    _submission("", file, rows[file]),
-                    {k: copy.value(then, n, k) for k in then.columns},
-                )
-                for file, n in copy.rows(then)
-                if file in rows
-            ]
-        )
+        state = [
+            (_submission("", file, rows[file]), {k: copy.value(then, n, k) for k in then.columns})
+            for file, n in copy.rows(then)
+            if file in rows
+        ]
+        label_files([work for work, _ in state])
+        history.append(state)
     numbers = dict(sheet.rows(table))
     for work in works:
         row = numbers[work.row]
@@ -153,16 +150,19 @@ def _hold_back_moved_marks(sheet: Sheet, table: Table, works: list[Submission]) 
                 break
             last, values = same[0]
             typed = {k: v for k, v in typed.items() if values.get(k) == v != last.filled_in.get(k)}
-            if any(not _same_work(work, last, key) for key in typed):
+            if typed and not _same_author(work, last):
                 origin = last.path
         line = " ".join(str(cell.value) for cell in table.tab[row])
-        if origin or any(flag in line for flag in ("has changed since you marked", "有了改动")):
+        flagged = any(flag in line for flag in ("has changed since you marked", "有了改动"))
+        if origin or (flagged and not history):
             work.notes = [Note("moved", origin or "?")]
 
 
-def _same_work(one: Submission, other: Submission, key: str) -> bool:
-    """As far as the column `key` is concerned."""
-    if one.path == other.path and (task := key.removeprefix("mark ")) in one.answer_digests:
-        return one.answer_digests[task] == other.answer_digests.get(task)
+def _same_author(one: Submission, other: Submission) -> bool:
+    """The same file, the same id on a platform, or the same written answers."""
+    if one.path == other.path or one.label == other.label:
+        return True
+    first, second = accounts([one.path, other.path]).values()
     answered = any(digest != digest_of([]) for digest in one.answer_digests.values())
-    return one.answer_digests == other.answer_digests and (answered or one.path == other.path)
+    same_id = bool(first and first == second and first.certain)
+    return same_id or (answered and one.answer_digests == other.answer_digests)

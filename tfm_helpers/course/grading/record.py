@@ -70,6 +70,7 @@ class Submission:
     written: dict[str, list[Passage]] = field(default_factory=dict)  # for each question
     answer_digests: dict[str, str] = field(default_factory=dict)  # for each question
     notes: list[Note] = field(default_factory=list)
+    download: str = ""  # the name of the one that it last came in
     present: bool = True  # in the latest download of its assignment
     row: str = ""  # the code by which its row in grades.xlsx is found
     filled_in: dict[str, str | float] = field(default_factory=dict)  # what we wrote in that row
@@ -77,6 +78,13 @@ class Submission:
     @property
     def answered(self) -> int:
         return sum(map(bool, self.written.values()))
+
+    def replaces(self, old: "Submission") -> bool:
+        """Whether it has taken the place of `old` in the same download."""
+        same_place = self.path == old.path or self.label == old.label
+        return (
+            same_place and old.download in ("", self.download) and old.number in ("", self.number)
+        )
 
 
 @dataclass
@@ -175,6 +183,7 @@ def _wording(detail: str) -> dict[str, str]:
         "same_work": say("{detail} has exactly the same content.", detail=detail),
         "similar": say("{detail} may be the same student.", detail=detail),
         "gone": say("The file is not in the latest download. These marks are from an earlier run."),
+        "own_row": say("You added this row to grades.xlsx. It belongs to no file."),
         "filed_as": say("Its row in grades.xlsx has the name “{detail}”.", detail=detail),
         "moved": say(
             "This row holds marks that were given for other work ({detail}), so it is not counted. "
@@ -183,5 +192,10 @@ def _wording(detail: str) -> dict[str, str]:
         ),
         "overridden": say("Your mark was kept. The automatic one is {detail}.", detail=detail),
         "odd_mark": say("Your mark is not a number from 0 to {detail}.", detail=detail),
+        "no_result": say(
+            "The formula {detail} has no result yet, and is not counted. Open grades.xlsx in a "
+            "spreadsheet program and save it.",
+            detail=detail,
+        ),
         "not_a_number": say("“{detail}” is not a number, and is not counted.", detail=detail),
     }

@@ -26,7 +26,7 @@ from .students import Student
 from .xlsx import to_bytes
 
 MAX_TEXT, MAX_FORMULA = 20_000, 2_000
-FOR_THE_TEACHER = {"differs", "name_encoding"}
+FOR_THE_TEACHER = {"differs", "name_encoding", "own_row"}
 MARKUP = re.compile(
     r"```\w*\n(?P<block>.*?)```|`(?P<code>[^`\n]+)`"
     r"|(?<![*a-zA-Z0-9)])\*\*(?P<bold>\w[^*`$\n]*)\*\*"
@@ -139,7 +139,7 @@ def _write_totals(results: Results, record: Record, path: Path) -> None:
 def _write_feedback(results: Results, record: Record, folder: Path) -> None:
     pages, stale = [], list(record.pages)
     for name, students in results.students.items():
-        students = [student for student in students if student.counted.work.present]
+        students = _still_in_class(students)
         if students and not any(page.startswith(f"{name}/") for page in stale):  # not yet listed
             stale += [f"{name}/{page.name}" for page in (folder / name).glob("*.html")]
         files = [_file_name(student) for student in students]
@@ -161,6 +161,18 @@ def _write_feedback(results: Results, record: Record, folder: Path) -> None:
             notes = [note for note in work.notes if note.code not in FOR_THE_TEACHER]
             _write_page(folder / page, "feedback", title, student=student, items=items, notes=notes)
     record.pages = [page for page, _ in pages]
+
+
+def _still_in_class(students: list[Student]) -> list[Student]:
+    """Late work in a download of its own leaves the others their pages."""
+    present = [student.counted.work for student in students if student.counted.work.present]
+    downloads, places = {"", *(w.download for w in present)}, {(w.label, w.number) for w in present}
+    return [
+        student
+        for student in students
+        if (work := student.counted.work).present
+        or not (work.download in downloads or (work.label, work.number) in places)
+    ]
 
 
 def _file_name(student: Student) -> str:

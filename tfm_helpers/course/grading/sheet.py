@@ -23,7 +23,7 @@ from wcwidth import width
 from ...support.atomic import write_atomically
 from ...support.language import current_language, say
 from .download import digest_of
-from .record import Item, Record, Submission
+from .record import Item, Note, Record, Submission
 from .students import Typed, accounts
 from .xlsx import Package, printable, to_bytes
 
@@ -177,6 +177,25 @@ class Sheet:
                 "columns had been sorted. Undo that, and sort whole rows."
             )
         return dict(typed)
+
+    def own_rows(self, assignment: str) -> list[tuple[Submission, Typed]]:
+        """Rows with no code, but with a name and a typed mark: work that came on paper, say.
+
+        A row of averages has formulas only, and is passed over.
+        """
+        found = []
+        for table in (table for table in self.tables if table.assignment == assignment):
+            coded = {row for _, row in self.rows(table)}
+            keys = table.columns.keys() - {"row", "file"}
+            marks = [table.columns[key] for key in keys - {"student", "number", "comment"}]
+            for row in sorted(set(range(1, table.tab.max_row + 1)) - coded):
+                typed = {k: v for k in keys if (v := self.value(table, row, k)) is not None}
+                cells = (table.tab.cell(row, column) for column in marks)
+                if "student" in typed and any(isinstance(c.value, int | float) for c in cells):
+                    place, notes = f"{table.tab.title}!{row}", [Note("own_row")]
+                    work = Submission(assignment, place, label=place, notes=notes, row=place)
+                    found.append((work, typed))
+        return found
 
     def add_rows(self, record: Record) -> bytes | None:
         """The file with a row for every submission and a column for every task, if any lack."""

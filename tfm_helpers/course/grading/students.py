@@ -88,6 +88,12 @@ class Student:
         return self.versions[0]
 
     @property
+    def comment(self) -> object:
+        """It is for the student, so it may stand beside any version that is still there."""
+        versions = [v for v in self.versions if v.work.present or v is self.counted]
+        return next((v.typed["comment"] for v in versions if "comment" in v.typed), None)
+
+    @property
     def shares_number(self) -> bool:
         return any(note.code == "same_number" for note in self.notes)
 
@@ -150,15 +156,26 @@ def find_students(
 ) -> list[Student]:
     """The students of one assignment. `typed` goes by the code of a row."""
     # A row with nothing typed in it is passed over once its file was replaced, or was never read.
-    paths = {work.path for work in works if work.present}
-    works = [w for w in works if w.present or w.row in typed or (w.marks and w.path not in paths)]
+    present = [work for work in works if work.present]
+    works = [
+        w
+        for w in works
+        if w.present or w.row in typed or (w.marks and not any(p.replaces(w) for p in present))
+    ]
     versions = [Version(work, dict(typed.get(work.row, {}))) for work in works]
-    known = accounts(work.path for work in works) | accounts(w.path for w in works if w.present)
+    known = accounts(work.path for work in works) | accounts(work.path for work in present)
     for version in versions:
         version.account = known[version.work.path]
         if version.typed.get("number") == version.work.number:  # no correction, then
             del version.typed["number"]
     students = [_student(group, items) for group in _group(versions)]
+    times = Counter((plain(student.name), plain(student.number)) for student in students)
+    for student in students:  # a copy that bears a friend's name also gets its own file's
+        work = student.counted.work
+        is_twin = work.number and times[plain(student.name), plain(student.number)] > 1
+        as_stated = student.name == work.name and "student" not in student.counted.typed
+        if is_twin and as_stated and not names(work.label, work):
+            student.name += f" ({work.label})"
     return sorted(students, key=lambda s: (s.name.casefold(), s.number, s.counted.work.path))
 
 
@@ -192,42 +209,62 @@ def _group(versions: list[Version]) -> list[list[Version]]:
 def _contradict(versions: list[Version]) -> bool:
     numbers = {version.number for version in versions} - {""}
     ids = {v.account.id for v in versions if v.account and "number" not in v.typed}
-    if len(numbers) > 1 or len(ids) > 1:
+    corrected = {plain(v.typed["student"]) for v in versions if "student" in v.typed}
+    if len(numbers) > 1 or len(ids) > 1 or (len(corrected) > 1 and not ids):
         return True
-    # One path has the name or number that all the files state, and another has something else.
-    stated = numbers.union(*(_words(version.work.name) for version in versions))
-    labels = [
-        version.work.label
-        for version in versions
-        if "number" not in version.typed and not (version.account and version.account.certain)
+    unconfirmed = [
+        v.work
+        for v in versions
+        if "number" not in v.typed
+        and plain(v.typed.get("student")) != plain(v.work.name)
+        and not (v.account and v.account.certain)
     ]
-    own = [label for label in labels if any(word in plain(label) for word in stated)]
-    usual = FILLER.union(*map(_words, own))
-    return bool(own) and any(_words(label) - usual for label in labels if label not in own)
+    return _paths_disagree(unconfirmed)
+
+
+def _paths_disagree(works: list[Submission]) -> bool:
+    """Whether one path has the name or number that the files state, and another something else.
+
+    A copy may keep a friend's file name, so the folders are also compared by themselves.
+    """
+    for texts in ([w.label for w in works], [w.label.rpartition("/")[0] for w in works]):
+        pairs = list(zip(texts, works, strict=True))
+        own = [text for text, work in pairs if names(text, work)]
+        own = own or [t for t, work in pairs if any(w in plain(t) for w in _words(work.name))]
+        usual = FILLER.union(*map(_words, own), *(_words(work.name) for work in works))
+        if own and any(_words(text) - usual for text in texts if text not in own):
+            return True
+    # A namesake's copy: one path has the number, and another has a different one.
+    digits = [set(re.findall(r"\d{3,}", work.label)) for work in works]
+    numbers = {plain(work.number) for work in works} & set().union(*digits)
+    return any(n not in found and len(n) in map(len, found) for n in numbers for found in digits)
+
+
+def names(text: str, work: Submission) -> bool:
+    """Whether a part of a path has the number, or the whole name, that the notebook states."""
+    text, words, number = plain(text), _words(work.name), plain(work.number)
+    return (len(number) > 2 and number in text) or (bool(words) and all(w in text for w in words))
 
 
 def _student(versions: list[Version], items: list[Item]) -> Student:
     """The version that the teacher marked counts, or the best of those. Until one is marked,
-    written answers decide before automatic marks."""
+    written answers decide before automatic marks. An unreadable file replaces nothing."""
 
     def rank(version: Version) -> tuple[bool, bool, bool, float, float]:
         work, total = version.work, version.total(items)
         first = total if version.has_marks else work.answered
-        return work.present, version.has_marks, bool(work.marks), first, total
+        return bool(work.marks) or version.has_marks, work.present, version.has_marks, first, total
 
     versions = sorted(versions, key=rank, reverse=True)
-    names = [version.typed.get("student") for version in versions]
-    names += [v.account.name for v in versions if v.account and MOODLE.search(v.work.path)]
-    names += [version.work.name for version in versions]
-    names += [v.account.name for v in versions if v.account and v.account.certain]
-    numbers = (version.typed.get("number", version.work.number) for version in versions)
-    name, number = (
-        next(filter(None, names), versions[0].work.label),
-        next(filter(None, numbers), ""),
-    )
-    student = Student(str(name), str(number), [v for v in versions if v.work.present or v.typed])
-    student.versions = student.versions or versions[:1]
-    for other in student.versions[1:]:
+    called = [version.typed.get("student") for version in versions]
+    called += [v.account.name for v in versions if v.account and MOODLE.search(v.work.path)]
+    called += [version.work.name for version in versions]
+    called += [v.account.name for v in versions if v.account and v.account.certain]
+    name = next(filter(None, called), versions[0].work.label)
+    number = next(filter(None, (v.typed.get("number", v.work.number) for v in versions)), "")
+    others = [version for version in versions[1:] if version.work.present or version.typed]
+    student = Student(str(name), str(number), [versions[0], *others])
+    for other in others:
         if not other.work.present:
             code = "replaced" if other.has_marks or "comment" in other.typed else None
         else:
@@ -235,7 +272,8 @@ def _student(versions: list[Version], items: list[Item]) -> Student:
         points = f"{other.total(items):g}/{sum(item.points for item in items):g}"
         student.notes += [Note(code, f"{describe(other.work)} ({points})")] if code else []
     filed_as = student.counted.work.filled_in.get("student", student.name)
-    if filed_as != student.name and len(versions) == 1 and "student" not in student.counted.typed:
+    is_stale = str(filed_as) not in (student.name, f"{student.name} ({student.counted.work.label})")
+    if is_stale and len(versions) == 1 and "student" not in student.counted.typed:
         student.notes.append(Note("filed_as", str(filed_as)))
     student.notes += _remarks(student.counted, items)
     return student
@@ -251,7 +289,8 @@ def _remarks(version: Version, items: list[Item]) -> list[Note]:
     for key, value in version.typed.items():
         item, number = columns.get(key), as_number(value)
         if number is None and (item or key in ("adjustment", "total")):
-            notes.append(Note("not_a_number", str(value), item.title if item else ""))
+            code = "no_result" if str(value).startswith("=") else "not_a_number"
+            notes.append(Note(code, str(value), item.title if item else ""))
         elif item and number is not None:
             if not 0 <= number <= item.points:  # pasting gets past the sheet's own validation
                 notes.append(Note("odd_mark", f"{item.points:g}", item.title))

@@ -168,3 +168,9 @@ def test_cuda_trains_as_the_cpu_does():
     losses = fit(on_cuda, epochs=3).step_loss
     assert next(on_cuda.parameters()).is_cuda
     assert losses == pytest.approx(fit(make(), epochs=3, device="cpu").step_loss, abs=1e-3)
+
+
+def test_a_model_whose_logits_are_nan_gets_nothing_right():
+    logits = torch.tensor([[torch.nan, 0], [0, torch.nan], [0, -torch.inf], [1, 1]])
+    batch = logits, torch.tensor([0, 1, 0, 0])
+    assert tfm.classification_accuracy(torch.nn.Identity(), batch) == 0.5

@@ -44,6 +44,11 @@ class SmallGPT(nn.Module):
         return logits, F.cross_entropy(logits.view(-1, VOCAB), targets.view(-1), ignore_index=-1)
 
 
+class EveryPlace(SmallGPT):
+    def forward(self, idx):
+        return super().forward(idx, idx)
+
+
 def text(length=BLOCK + 1):
     ids = torch.randint(VOCAB, (4, length))
     ids[0, :2], ids[1, 3] = 0, 0
@@ -119,6 +124,24 @@ def test_targets_that_are_no_tokens_say_nothing_about_the_shift():
     )
 
 
+def test_targets_that_are_the_next_tokens_show_that_a_model_must_be_causal():
+    ids = text().clamp(min=1)
+    inputs, targets = ids[:, :-1], ids[:, 1:].clone()
+    targets[0, -2:] = -1
+    for fault, codes in [(None, []), ("no_mask", ["future_leak"])]:
+        model = EveryPlace(fault)
+        assert diagnose(model, inputs, targets).codes == codes
+    for report in (
+        diagnose(model, inputs, ids[:, 1:], causal=False),
+        diagnose(model, inputs, inputs),
+    ):
+        assert "future_leak" in report.skipped
+
+
+def test_our_language_model_is_known_to_be_causal():
+    assert diagnose(ours(), ids := text(), ids).codes == ["unshifted_targets"]
+
+
 # ---- The first loss
 
 
@@ -135,6 +158,23 @@ def test_a_head_tied_to_a_standard_normal_embedding():
         report = diagnose(model, ids[:, :-1], targets, causal=True)
         assert report.codes == [*more, "bad_initialisation"]
         assert f"{math.log(VOCAB):.3g}" in report.findings[-1].evidence
+
+
+def test_a_tied_head_with_no_layer_or_norm_of_its_own():
+    class Tied(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tokens, self.rnn = (
+                nn.Embedding(VOCAB, WIDTH),
+                nn.GRU(WIDTH, WIDTH, batch_first=True),
+            )
+            self.places = nn.Parameter(torch.ones(BLOCK + 1, WIDTH).tril(), requires_grad=False)
+
+        def forward(self, ids):
+            x = self.tokens(ids) + self.places[: ids.size(1)]
+            return (x + self.rnn(x)[0]) @ self.tokens.weight.T
+
+    assert diagnose(Tied(), text(), pad_id=None, causal=True).codes == ["bad_initialisation"]
 
 
 def test_a_classifier_with_standard_normal_weights(zoo):

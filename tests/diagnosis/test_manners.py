@@ -114,7 +114,7 @@ def test_a_check_that_cannot_run_says_why(zoo):
     assert "needs targets" in report.skipped["cannot_overfit"]
     assert "no earlier outputs" in report.skipped["future_leak"]
     for text in (str(report), report._repr_html_()):
-        assert "5 of 10 checks ran" in text and "needs targets" in text
+        assert "only 5 of 10 checks ran. Untested: non_finite, " in text and "needs targets" in text
 
 
 def test_on_a_gpu_it_stays_within_the_given_length_and_ids(zoo, monkeypatch):

@@ -163,11 +163,11 @@ def test_weights_that_start_too_large():
     assert "bad_initialisation" in examine(build("GPT2LMHeadModel", initializer_range=2.0)).codes
 
 
-def test_labels_that_the_model_would_shift_itself_are_neither_blamed_nor_passed():
+def test_labels_that_the_model_would_shift_itself_are_reported_with_that_remark():
     model = build("GPT2LMHeadModel")
     ids = rows(model)
     report = diagnose(model, ids, ids)
-    assert report.codes == [] and "labels=" in report.skipped["unshifted_targets"]
+    assert report.codes == ["unshifted_targets"] and "labels=" in report.findings[0].evidence
 
 
 def test_the_source_is_asked_for_where_it_belongs_and_refused_elsewhere():

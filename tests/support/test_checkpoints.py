@@ -14,7 +14,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch.utils.data import DataLoader, WeightedRandomSampler
+from torch.utils.data import DataLoader, Dataset, IterableDataset, WeightedRandomSampler
 
 import tfm_helpers as tfm
 
@@ -53,18 +53,46 @@ def run(folder, seed=0, sizes=None, change=None, train=None, loss=None, **option
         torch.seed()
     else:
         torch.manual_seed(seed)
+        random.seed(seed)
+        numpy.random.seed(seed)
     sizes = {"d_model": 16, "nhead": 2, "num_layers": 1, "dim_ff": 32, **(sizes or {})}
     model = tfm.TransformerClassifier(12, num_classes=2, **sizes)
     if change:
         change(model)
     train = train() if train else DataLoader(ROWS, 8, shuffle=True)
     options = {"epochs": 2, "score_fn": tfm.classification_accuracy, **options}
-    valid = DataLoader(ROWS[:8], 4)
+    valid = options.pop("valid", lambda: DataLoader(ROWS[:8], 4))()
     return model, tfm.fit(model, loss or smoothed(0.1), train, valid, checkpoint=folder, **options)
 
 
 def use_gelu(model):
     model.encoder.layers[0].feed_forward.activation = "gelu"
+
+
+def smaller_eps(model):
+    for norm in model.modules():
+        if isinstance(norm, nn.LayerNorm):
+            norm.eps = 1e-6
+
+
+def penalised(model, batch):
+    return smoothed(0.1)(model, batch) + 1e-6 * sum(p.square().sum() for p in model.parameters())
+
+
+def hinge(power):
+    return lambda model, batch: F.multi_margin_loss(model(batch[0]), batch[1], power)
+
+
+def class_weights(*weights):
+    return lambda model, batch: F.cross_entropy(model(batch[0]), batch[1], torch.tensor(weights))
+
+
+def one_rare_row():
+    return DataLoader([(ids, int(number == 5)) for number, ids in enumerate(IDS)], 2)
+
+
+CONVERGED = {"loss": hinge(1), "epochs": 12, "lr": 0.03, "sizes": {"dropout": 0.0}}
+RARE = {"train": one_rare_row, "epochs": 1}
 
 
 def smoothed_in_training(model, batch):
@@ -92,6 +120,13 @@ def smoothed_in_training(model, batch):
         ({}, {"change": lambda model: model.head.requires_grad_(False)}, "frozen weights"),
         ({}, {"sizes": {"embedding_std": 1.0}}, "starting weights"),
         ({}, {"seed": 1}, "seed"),
+        ({}, {"change": lambda model: model.double()}, "type of the weights"),
+        ({}, {"change": smaller_eps}, "model"),
+        ({}, {"loss": penalised}, "loss function"),
+        ({"precision": "bf16"}, {"precision": "bf16", "loss": smoothed(0.12)}, "loss function"),
+        (CONVERGED, CONVERGED | {"loss": hinge(2)}, "loss function"),
+        (CONVERGED, CONVERGED | {"score_fn": lambda model, batch: torch.tensor(1.0)}, "score_fn"),
+        (RARE | {"loss": class_weights(1.0, 1)}, RARE | {"loss": class_weights(1.0, 9)}, "loss"),
     ],
 )
 def test_any_other_run_is_refused_and_nothing_is_changed(tmp_path, first, second, named):
@@ -123,12 +158,74 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, step, precision, train, 
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), atol=0, rtol=0)
 
 
+class Augmented(Dataset):
+    def __init__(self, draw=None):
+        self.draw, self.generator = draw, numpy.random.default_rng(0)
+
+    def __len__(self):
+        return len(ROWS)
+
+    def __getitem__(self, index):
+        ids, label = ROWS[index]
+        return numpy.roll(ids, int(5 * (self.draw or self.generator.random)())), label
+
+
+class Stream(IterableDataset):
+    def __init__(self):
+        self.rows, self.epoch = list(ROWS), 0
+
+    def __len__(self):
+        return len(ROWS)
+
+    def __iter__(self):
+        self.epoch += 1
+        random.Random(self.epoch).shuffle(self.rows)
+        return iter(self.rows)
+
+
+def python_draw():
+    return random.gauss(0, 1)  # it draws two numbers at a time, and keeps one
+
+
+def numpy_draw():
+    return numpy.random.randn()
+
+
+def noisy_loss(model, batch):
+    return smoothed(0.1)(model, batch) * (5 + python_draw() + numpy_draw())
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (partial(Augmented, python_draw), {}),
+        (partial(Augmented, numpy_draw), {}),
+        (Augmented, {}),
+        (Stream, {}),
+        (ROWS.copy, {"loss": noisy_loss}),
+        (ROWS.copy, {"epochs": numpy.int64(3), "schedule": lambda *_: numpy.float32(0.5)}),
+    ],
+)
+def test_a_checkpoint_changes_no_result_wherever_the_random_numbers_come_from(
+    tmp_path, data, options
+):
+    def loader():
+        return DataLoader(data(), 8)
+
+    options = {"epochs": 3, "train": loader, "valid": loader} | options
+    expected = run(None, **options)[1]
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, on_gradients=stopping_at(5), **options)
+    history = run(tmp_path, **options)[1]
+    assert (history.step_loss, history.valid_loss) == (expected.step_loss, expected.valid_loss)
+
+
 @pytest.mark.parametrize("dropout", [0.0, 0.1])
 def test_a_cell_may_be_run_again_with_the_model_and_the_loader_that_it_used(tmp_path, dropout):
-    expected = run(None, sizes={"dropout": dropout}, train=own_seed, epochs=4)[1]
+    expected = run(None, sizes={"dropout": dropout}, train=own_seed, valid=own_seed, epochs=4)[1]
     torch.manual_seed(0)
     model, train = tfm.TransformerClassifier(12, 16, 2, 1, 32, 2, dropout), own_seed()
-    valid = DataLoader(ROWS[:8], 4)
+    valid = own_seed()
     cell = partial(tfm.fit, model, smoothed(0.1), train, valid, epochs=4, checkpoint=tmp_path)
     cell = partial(cell, score_fn=tfm.classification_accuracy)
     for step in (5, 6):

@@ -1,5 +1,7 @@
 """A table is refused wherever a loop over it would give the names of its columns."""
 
+from functools import partial
+
 import pandas
 import pytest
 
@@ -29,6 +31,7 @@ def classifier():
         tfm.NgramBaseline,
         tfm.Vocabulary.build,
         tfm.diagnose_data,
+        tfm.diagnose_history,
         tfm.make_batches,
         tfm.make_pair_batches,
         tfm.mean_interval,
@@ -43,7 +46,8 @@ def test_a_whole_dataframe_is_refused(call, table):
 
 
 def test_a_dict_of_columns_is_refused():
-    for call in (classifier().predict, tfm.split):
+    learn, report = partial(tfm.Subwords.learn, size=50), partial(tfm.class_report, ["体", "财"])
+    for call in (classifier().predict, tfm.split, tfm.mean_interval, learn, report):
         with pytest.raises(ValueError, match="only the keys"):
             call(TABLE.to_dict("list"))
 

@@ -112,7 +112,8 @@ def fit(
         rates = [schedule(step + 1, total_steps, warmup) for step in range(total_steps)]
         run = Run(model, stepper.loss, score_fn, count, train, valid, rates, precision, settings)
         checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
-        train, history, best = checkpoint.resume(run, stepper.optimizer, stepper.scaler)
+        history, best = checkpoint.resume(run, stepper.optimizer, stepper.scaler)
+        train, valid = run.train, run.valid
     started = time.perf_counter() - max(history.seconds, default=0)
 
     with (
@@ -264,7 +265,8 @@ def classification_loss(model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tenso
 def classification_accuracy(model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
     """The share of a batch of (inputs, class numbers) that the model gets right."""
     inputs, classes = batch
-    return (model(inputs).argmax(dim=-1) == classes).float().mean()
+    top, guesses = model(inputs).max(dim=-1)
+    return ((guesses == classes) & ~top.isnan()).float().mean()  # NaN would pass for class 0
 
 
 def teacher_forcing_loss(

@@ -5,8 +5,6 @@ still calls the original's layers. So the model stays, and its tensors get copie
 """
 
 import copy
-import random
-import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +15,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ..support.devices import device_of
+from ..support.modes import random_states, set_random_states, without_cudnn
 
 
 @contextmanager
@@ -98,19 +97,12 @@ def _plain_settings(undo: ExitStack, device: torch.device) -> None:
     undo.enter_context(torch.enable_grad())
     if torch.amp.is_autocast_available(device.type):
         undo.enter_context(torch.autocast(device.type, enabled=False))
-    if device.type == "cuda":  # cuDNN rounds to TF32, and its RNNs have no gradients in eval mode
-        undo.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
-        torch.backends.cudnn.enabled = False
+    undo.enter_context(without_cudnn())
     with suppress(RuntimeError):  # it cannot be read if it was set for each backend separately
         if (precision := torch.get_float32_matmul_precision()) != "highest":
             undo.callback(torch.set_float32_matmul_precision, precision)
             torch.set_float32_matmul_precision("highest")
-    undo.callback(torch.set_rng_state, torch.get_rng_state())
-    undo.callback(random.setstate, random.getstate())
-    if device.type == "mps":
-        undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
-    if numpy_random := sys.modules.get("numpy.random"):
-        undo.callback(numpy_random.set_state, numpy_random.get_state())
+    undo.callback(set_random_states, random_states(device), device)
 
 
 def _refill(container: dict | list, contents: dict | list) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from ..core.models import LanguageModel
 from ..support.language import say
 from .report import CannotRun
 
@@ -34,7 +35,7 @@ class Caller:
     def __init__(self, model: nn.Module, has_source: bool):
         self.model, self.parameters = model, _parameters(model)
         self.pad_id: int | None = 0
-        self.causal = has_source
+        self.causal = has_source or isinstance(model, LanguageModel)
         self.headless = False  # it returns hidden states
         self.shifts_labels = False  # its own loss takes labels that equal the ids
         self.one_row = False  # it takes no more at a time

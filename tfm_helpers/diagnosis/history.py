@@ -7,6 +7,7 @@ from statistics import fmean, quantiles
 
 from ..support.history import History
 from ..support.language import say
+from ..support.rows import refuse_table
 from .report import CannotRun, Outcome, Report, run_checks, sentences
 
 MIN_POINTS = 5
@@ -126,8 +127,9 @@ def _tenths(losses: list[float]) -> list[float]:
 
 
 def _numbers(values: Iterable[float]) -> list[float]:
+    refuse_table(values, "history")
     try:
-        if isinstance(values, str | bytes | dict):
+        if isinstance(values, str | bytes):
             raise TypeError
         return [float(value.item() if hasattr(value, "item") else value) for value in values]
     except (TypeError, ValueError, RuntimeError):

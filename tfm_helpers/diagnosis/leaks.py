@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..support.language import say
+from ..support.modes import changed_weights
 from .borrowing import Intercepted
 from .calling import Batch
 from .report import CannotRun, Outcome, sentences
@@ -202,8 +203,6 @@ def source_ignored(subject: Subject) -> Outcome:
 
     experiments = [partial(replace, pad) for pad in (False, True)]
     moved, evidence = _must_move(subject, say("Replacing every token of the source"), experiments)
-    if not moved and subject.rows_mix:
-        raise CannotRun(say("The batch and the length may be swapped. Mend batch_leak first."))
     return not moved, evidence
 
 
@@ -231,8 +230,6 @@ def _order_blind(subject: Subject, side: str) -> Outcome:
     moved, evidence = _must_move(subject, say("Shuffling the tokens"), shuffles)
     if moved:
         return False, evidence
-    if subject.rows_mix:
-        raise CannotRun(say("The batch and the length may be swapped. Mend batch_leak first."))
     if subject.epsilon > 1e-6:
         raise CannotRun(
             say("The model computes in 16 bits, whose rounding can hide a sense of order.")
@@ -256,10 +253,12 @@ def _must_move(subject: Subject, action: str, experiments: list[partial[float]])
 
     moved, evidence = _moved(action, _largest(experiments), subject.tolerance())
     if not moved:
-        with subject.changed(shake):
+        with changed_weights(subject.model, shake):
             moved, shaken = _moved(action, _largest(experiments), subject.tolerance())
         if moved:
             evidence = sentences(shaken, say("That was with noise on the weights."))
+        elif subject.rows_mix:
+            raise CannotRun(say("The batch and the length may be swapped. Mend batch_leak first."))
     return moved, evidence
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..support.language import say
+from ..support.modes import changed_weights
 from .calling import Batch
 from .loss import IGNORE, cross_entropy, need_targets
 from .report import CannotRun, Outcome, listed, sentences
@@ -114,7 +115,7 @@ def cannot_overfit(subject: Subject, targets: Tensor | None) -> Outcome:
     if any(not p.requires_grad for p in subject.model.parameters()):
         rates.append(0.1)  # a head on a frozen body has to grow large weights
     for lr in rates:
-        with subject.changed(torch.clone):
+        with changed_weights(subject.model, torch.clone):
             runs.append(losses := _train(subject, batch, targets, lr, GOAL * guess))
         if losses[-1] <= GOAL * guess:
             return False, say(

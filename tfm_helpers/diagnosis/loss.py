@@ -61,24 +61,30 @@ def tokens_ahead(subject: Subject, shift: int) -> Tensor:
     return tokens.narrow(1, abs(shift) + shift, ids.size(1)).masked_fill(~real, IGNORE)
 
 
-def unshifted_targets(subject: Subject, targets: Tensor | None) -> Outcome:
-    targets, shares = need_targets(subject, targets), {}
+def shift_of(subject: Subject, targets: Tensor) -> tuple[int | None, float]:
+    """How far ahead in the ids the targets stand, if they are its tokens, and what share do."""
+    shares = {}
     for shift in (1, 0, -1, 2):  # of equals, the first wins
         tokens = tokens_ahead(subject, shift)
-        both = (tokens != IGNORE) & (targets != IGNORE)
+        both = (tokens != IGNORE) & (targets >= 0)
         if both.sum() >= (1 if shift == 1 else 3):  # fewer could agree by chance
             shares[shift] = (tokens == targets)[both].float().mean().item()
-    shift = max(shares, key=shares.__getitem__, default=1)
-    if (share := shares.get(shift, 0)) < 0.8:
+    best = max(shares, key=shares.__getitem__, default=1)
+    return best if shares.get(best, 0) >= 0.8 else None, shares.get(best, 0)
+
+
+def asks_for_next_token(subject: Subject, targets: Tensor) -> bool:
+    """Whether the targets are the next tokens, at too many different ones to be so by chance."""
+    if targets.shape != subject.batch["ids"].shape or len(targets[targets >= 0].unique()) < 5:
+        return False
+    return shift_of(subject, targets) == (1, 1.0)
+
+
+def unshifted_targets(subject: Subject, targets: Tensor | None) -> Outcome:
+    shift, share = shift_of(subject, need_targets(subject, targets))
+    if shift is None:
         raise CannotRun(say("The targets are not tokens of ids, so their shift cannot be told."))
-    if shift == 0 and subject.caller.shifts_labels:
-        raise CannotRun(
-            say(
-                "The targets equal the ids. That is right for labels= in transformers, which "
-                "shifts them itself. For a loss of your own they are not shifted, and must be."
-            )
-        )
-    return shift != 1, {
+    evidence = {
         1: say("{share:.0%} of the targets are the next token.", share=share),
         0: say("The targets are not shifted: {share:.0%} are the input itself.", share=share),
         -1: say(
@@ -86,6 +92,13 @@ def unshifted_targets(subject: Subject, targets: Tensor | None) -> Outcome:
         ),
         2: say("The targets are shifted twice: {share:.0%} are the token after next.", share=share),
     }[shift]
+    if shift == 0 and subject.caller.shifts_labels:
+        remark = say(
+            "Only labels= in transformers takes them so, because it shifts them itself. "
+            "For a loss of your own, and for diagnose, shift them."
+        )
+        return True, sentences(evidence, remark)
+    return shift != 1, evidence
 
 
 # ---- The first loss
@@ -113,14 +126,16 @@ def bad_initialisation(subject: Subject, targets: Tensor | None, causal: bool) -
     typical = -logits.log_softmax(dim=-1).mean().item()
     if min(loss, typical) <= chance + min(max(chance, 1), 3):
         return False, evidence
-    if not _untrained(subject.model):  # a trained model can be sure and wrong on strange data
+    if not _untrained(
+        subject.model, subject.shape[-1]
+    ):  # a trained model can be sure and wrong on strange data
         raise CannotRun(
             sentences(evidence, say("But the weights look trained, so this is no first loss."))
         )
     return True, evidence
 
 
-def _untrained(model: nn.Module) -> bool:
+def _untrained(model: nn.Module, classes: int) -> bool:
     """A norm's gains all start equal, and any training parts them but leaves them positive."""
     norms = [module for module in model.modules() if "norm" in type(module).__name__.lower()]
     gains = [gain for norm in norms for gain in list(norm.parameters())[:1] if gain.requires_grad]
@@ -129,7 +144,9 @@ def _untrained(model: nn.Module) -> bool:
         return bool(redrawn) or all(gain.min() == gain.max() for gain in gains)
     # With no norm to go by: some layer magnifies its input, and no matrix has a learned direction.
     linear = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
-    matrices = [p.detach().float() for p in model.parameters() if p.dim() == 2]
+    matrices = [p.detach().float() for p in model.parameters() if p.dim() == 2 and p.requires_grad]
+    if all(len(weight) != classes for weight in linear):  # the head is x @ embedding.weight.T
+        linear += [matrix for matrix in matrices if len(matrix) == classes]
     large = any(weight.std() * weight.size(1) ** 0.5 > 2.5 for weight in linear)
     return large and all(map(_is_noise, matrices))
 

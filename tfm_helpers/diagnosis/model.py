@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -35,8 +35,9 @@ def diagnose(
     source   The encoder's input, for an encoder-decoder, which is called as model(source, ids).
     pad_id   The id of padding, or None if there is none. By default 0, or the model's own if it
              comes from transformers.
-    causal   True if no output may depend on later ids. By default True with `source`, and for the
-             decoders of transformers and nanoGPT.
+    causal   True if no output may depend on later ids. By default True with `source`, for our
+             LanguageModel, the decoders of transformers and nanoGPT, and if the targets are
+             the next tokens.
 
     The model's weights, gradients and mode, and the random state, are left as they were.
     """
@@ -55,7 +56,11 @@ def diagnose(
             ) from reason.__cause__
         if pad_id == "auto":
             subject.pad_id = caller.pad_id  # the first run can tell more about the model
-        causal = caller.causal if causal is None else causal
+        if causal is None:
+            causal = caller.causal or (
+                _is_integer(targets)
+                and loss.asks_for_next_token(subject, targets.to(subject.device))
+            )
         if targets is not None:
             targets = None if caller.headless else _checked_targets(subject, targets, causal)
         checks = _checks(subject, targets, causal)
@@ -138,7 +143,7 @@ def _checked_targets(subject: Subject, targets: Tensor, causal: bool) -> Tensor:
     return targets
 
 
-def _is_integer(value: object) -> bool:
+def _is_integer(value: object) -> TypeGuard[Tensor]:
     integers = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
     return isinstance(value, Tensor) and value.dtype in integers
 

@@ -46,7 +46,7 @@ class Report:
         return [finding.code for finding in self.findings]
 
     def __repr__(self) -> str:
-        lines = [self._headline()]
+        lines = [_fill(self._headline())]
         for finding in self.findings:
             lines += ["", finding.code, *(_wrap(*part) for part in _parts(finding))]
         if self.passed:
@@ -74,6 +74,12 @@ class Report:
         fields = {"subject": self.subject, "ran": ran, "total": ran + len(self.skipped)}
         if not ran:
             return say("{subject}: no check could run, so nothing is known.", **fields)
+        if not count and self.skipped:
+            return say(
+                "{subject}: no findings, but only {ran} of {total} checks ran. Untested: {codes}.",
+                codes=listed(self.skipped),
+                **fields,
+            )
         if not count:
             return say("{subject}: no findings. {ran} of {total} checks ran.", **fields)
         if count == 1:

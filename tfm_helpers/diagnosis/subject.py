@@ -1,8 +1,8 @@
 """The model under examination: running it, making inputs for it, and knowing its rounding."""
 
 import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import cached_property
 
 import torch
@@ -11,7 +11,7 @@ from torch.nn.modules.module import register_module_forward_hook
 
 from ..support.devices import device_of
 from ..support.language import say
-from ..support.modes import seeded
+from ..support.modes import changed_weights, random_states, seeded
 from .borrowing import Intercepted, tensors_of, without_dropout
 from .calling import Batch, Caller, checked_logits
 from .report import CannotRun
@@ -105,9 +105,7 @@ class Subject:
         return (scored * self.noise(scored)).sum() / max(1, len(scored))
 
     def _random_state(self) -> object:
-        on_gpu = torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None
-        states = [state.tolist() for state in (torch.get_rng_state(), on_gpu) if state is not None]
-        return random.getstate(), states
+        return [state.tolist() for state in random_states(self.device).values()]
 
     @cached_property
     def hides_source(self) -> bool:
@@ -146,18 +144,6 @@ class Subject:
     def reset(self) -> None:
         for tensor, value in self.values.items():
             tensor.data = value.clone()
-
-    @contextmanager
-    def changed(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Apply `change` to the values of every parameter, for the length of the block."""
-        before = {p: p.data for p in self.model.parameters() if p.is_floating_point()}
-        try:
-            for parameter, value in before.items():
-                parameter.data = change(value)
-            yield
-        finally:
-            for parameter, value in before.items():
-                parameter.data = value
 
     def widen(self) -> None:
         """Go on in fp32 if the model allows it: 16 bits round away what we are looking for."""
@@ -253,7 +239,7 @@ class Subject:
             raise CannotRun(
                 say("The output varies even with dropout off. Mend eval_randomness first.")
             )
-        with self.changed(lambda value: value * (1 + epsilon * self.noise(value))):
+        with changed_weights(self.model, lambda value: value * (1 + epsilon * self.noise(value))):
             rounding = gap(logits, self.read_real(batch))
         margin = 100 if epsilon < 1e-6 else 3
         return margin * max(rounding, 2 * epsilon * size(logits))

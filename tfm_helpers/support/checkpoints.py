@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,11 +14,12 @@ from torch.utils.data import DataLoader
 
 from .devices import device_of
 from .history import Best, History
-from .same_run import Batches, Run, data_mark_of_version_1, starting_point, twin
-from .saving import check_writable, damaged, read_folder, write_folder
+from .modes import random_states, set_random_states
+from .same_run import Run, data_mark_of_version_1, starting_point, twin
+from .saving import as_json, check_writable, damaged, read_folder, write_folder
 
 KIND = "checkpoint"
-# A cell that is run again may pass the model and the loader that it has already used. For each of
+# A cell that is run again may pass the model and the loaders that it has already used. For each of
 # them and each folder, this is what they were like the first time.
 _AT_FIRST: WeakKeyDictionary[object, dict[Path, Any]] = WeakKeyDictionary()
 
@@ -30,24 +32,26 @@ class Checkpoint:
 
     def resume(
         self, run: Run, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
-    ) -> tuple[Batches, History, Best]:
-        """Put the model, the optimiser, the batches and the random state back as saved."""
+    ) -> tuple[History, Best]:
+        """Put the model, the optimiser, the run's batches and the random state back as saved."""
         self.run, self.optimizer, self.scaler = run, optimizer, scaler
         begun, key = check_writable(self.folder, KIND) is not None, self.folder.resolve()
-        starts = _AT_FIRST.setdefault(run.model, {})
-        loaders = _AT_FIRST.setdefault(run.train, {}) if isinstance(run.train, DataLoader) else {}
-        self.start = starts[key] if begun and key in starts else starting_point(run.model)
-        if begun and key in loaders:
-            run.train = twin(loaders[key])
-        unused = twin(run.train) if isinstance(run.train, DataLoader) else None
+        loaders = {part for part in (run.train, run.valid) if isinstance(part, DataLoader)}
+        first: dict[object, Any] = {loader: twin(loader) for loader in loaders}
+        first[run.model] = starting_point(run.model)
+        for part in first:
+            if begun and key in _AT_FIRST.get(part, {}):
+                first[part] = _AT_FIRST[part][key]
+                if part in loaders:
+                    again = twin(first[part])
+                    run.train = again if part is run.train else run.train
+                    run.valid = again if part is run.valid else run.valid
+        self.start = first[run.model]
         self.settings |= run.marks()
-        history, best = self._restore() if begun else (History(), Best())
-        starts[key], loaders[key] = self.start, unused
-        with torch.random.fork_rng(devices=[]):  # A loader may shuffle by a seed of its own.
-            for _ in history.train_loss:
-                for _batch in run.train:
-                    pass
-        return run.train, history, best
+        found = self._restore() if begun else (History(), Best())
+        for part, state in first.items():
+            _AT_FIRST.setdefault(part, {})[key] = state
+        return found
 
     def save(self, history: History, best: Best) -> None:
         model, device = self.run.model, device_of(self.run.model)
@@ -63,14 +67,12 @@ class Checkpoint:
         tensors |= {f"best/{name}": t for name, t in best.weights.items()}
         for number, state in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{number}/{name}": t for name, t in state.items()}
-        tensors["random/cpu"] = torch.get_rng_state()
-        if device.type == "cuda":
-            tensors["random/cuda"] = torch.cuda.get_rng_state(device)
+        tensors |= {f"random/{name}": t for name, t in random_states(device).items()}
         write_folder(self.folder, description, tensors)
 
     def _restore(self) -> tuple[History, Best]:
         saved, tensors = read_folder(self.folder)
-        now, then = json.loads(json.dumps(self.settings)), saved.get("settings")
+        now, then = json.loads(as_json(self.settings)), saved.get("settings")
         if not isinstance(then, dict):
             raise damaged(self.folder, "it does not say which run it belongs to")
         if saved["format_version"] == 1:
@@ -86,9 +88,15 @@ class Checkpoint:
             model.load_state_dict(own)
             raise
         try:
-            return self._load(saved, tensors)
+            history, best = self._load(saved, tensors)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise damaged(self.folder, "its parts do not fit together") from error
+        # A loader may shuffle by a seed of its own, so it is taken through the finished epochs.
+        scored = [self.run.valid or []] * (2 if self.run.score_fn else 1)
+        for _batch in chain(*[self.run.train, *scored] * len(history.train_loss)):
+            pass
+        set_random_states(_below("random/", tensors), device_of(model))
+        return history, best
 
     def _load(self, saved: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[History, Best]:
         epoch, score, loss = saved["best"]
@@ -99,18 +107,15 @@ class Checkpoint:
             state.setdefault(int(number), {})[name] = tensor.clone()
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
         self.scaler.load_state_dict(saved["scaler"])
-        torch.set_rng_state(tensors["random/cpu"].clone())
-        device = device_of(self.run.model)
-        if device.type == "cuda" and "random/cuda" in tensors:
-            torch.cuda.set_rng_state(tensors["random/cuda"].clone(), device)
         return history, Best(epoch, (score, loss), _below("best/", tensors))
 
     def _refuse(self, changed: list[str]) -> None:
         if changed:
+            hint = " If the data is drawn at random, seed its generator." * ("data" in changed)
             raise ValueError(
                 f"The checkpoint in '{self.folder}' is from another run. These differ: "
                 f"{', '.join(dict.fromkeys(changed))}. Repeat that run exactly, or choose "
-                "another folder."
+                f"another folder.{hint}"
             )
 
 

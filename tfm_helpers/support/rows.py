@@ -15,21 +15,21 @@ def same_text_key(text: str) -> str:
 
 
 def refuse_table(items: object, name: str) -> None:
-    """A loop over a DataFrame gives the names of its columns, and not its rows."""
+    """A loop over a DataFrame or a dict gives the names of its columns, and not its rows."""
     if hasattr(type(items), "columns"):
         raise ValueError(
             f"{name} is a whole {type(items).__name__}. Pass one column, such as df['text'], "
             "or pairs, such as list(zip(df['text'], df['label']))."
         )
-
-
-def listed(items: Iterable[Item], name: str, limit: int | None = None) -> list[Item]:
-    refuse_table(items, name)
     if isinstance(items, Mapping):
         raise ValueError(
             f"{name} is a dict, of which only the keys would be read. Pass a list: one of its "
             "values, or list(d.items()), or list(d)."
         )
+
+
+def listed(items: Iterable[Item], name: str, limit: int | None = None) -> list[Item]:
+    refuse_table(items, name)
     return list(islice(items, limit))
 
 

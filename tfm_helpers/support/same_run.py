@@ -14,16 +14,25 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .devices import device_of, to_device
-from .modes import evaluating, seeded
+from .modes import (
+    changed_weights,
+    evaluating,
+    random_states,
+    seeded,
+    set_random_states,
+    without_cudnn,
+)
 
 Measures = dict[str, list[float]]  # what follows " @" in a key says when two can be compared
+LOSS, ROUNDING = "loss function or model", "rounding"
 
 
 class Batches(Protocol):
@@ -55,58 +64,76 @@ class Run:
             return {
                 **self.settings,
                 "model": {name: t.shape for name, t in self.model.state_dict().items()},
+                "type of the weights": sorted({str(p.dtype) for p in self.model.parameters()}),
                 "frozen weights": [not p.requires_grad for p in self.model.parameters()],
                 "schedule": digest(f"{rate:.6g}" for rate in self.rates),
-                "data": [digest(_rows(batches)) for batches in parts.values()],
+                "data": [
+                    digest(_rows(twin(batches, with_data=True))) for batches in parts.values()
+                ],
                 "batches": [digest(self._one_epoch(*part)) for part in parts.items()],
             }
 
     def _one_epoch(self, name: str, batches: Batches) -> Iterator[object]:
+        """Keeps three batches that lie far apart, and a few that bring a new class."""
         samples = self.samples[name] = []
-        for number, batch in enumerate(twin(batches)):
-            size = int(self.count(batch))
-            if size and number >= len(samples) * len(batches) / 3:  # three, far apart
+        classes, spread = set[int](), 0
+        for number, batch in enumerate(twin(batches, with_data=True)):
+            size, due = int(self.count(batch)), number >= spread * len(batches) / 3
+            if size and (due or (len(samples) < 6 and not _classes(batch) <= classes)):
                 samples.append(batch)
+                classes, spread = classes | _classes(batch), spread + due
             yield batch, size
 
     def measures(self) -> Measures:
         """What the model and the loss compute with the present weights. It changes nothing."""
         model, device = self.model, device_of(self.model)
         # Dropout draws other numbers from the same seed on another kind of machine.
-        machine = f"@{device.type} {platform.system()} {platform.machine()} {torch.__version__}"
+        machine = f"{device.type} {platform.system()} {platform.machine()} {torch.__version__}"
         buffers = [buffer.clone() for buffer in model.buffers()]
         try:
+            # A model that has learned everything has a loss of 0 and a score of 1, by any measure.
+            # So the later measures are taken with each weight shrunk by a random share.
             with _fixed_randomness(model), evaluating(model):
-                found = {"loss function or model": self._gradients(self.samples["train"][:1])}
+                with changed_weights(model, torch.clone):  # max_norm writes to an embedding
+                    found = {LOSS: self._gradients(self.samples["train"][:1])}
                 if self.score_fn is not None:
                     batches = to_device(self.samples["valid"], device)
-                    found[f"score_fn {machine}"] = [float(self.score_fn(model, b)) for b in batches]
-                model.train()
-                found[f"loss function or model {machine}"] = self._gradients(self.samples["train"])
+                    with changed_weights(model, partial(_shrunk, power=8)):  # scores are coarse
+                        scores = [float(self.score_fn(model, batch)) for batch in batches]
+                    found[f"score_fn @shrunk, {machine}"] = scores
+                with changed_weights(model, _shrunk):
+                    model.train()
+                    found[f"{LOSS} @shrunk, {machine}"] = self._gradients(self.samples["train"])
         finally:
             for buffer, before in zip(model.buffers(), buffers, strict=False):
                 buffer.data = before  # training moves BatchNorm's averages
             model.zero_grad()
+        if device.type == "cpu":
+            processor = [torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()]
+            found[f"{ROUNDING} @{digest([machine, platform.node(), *processor])}"] = []
         return found
 
     def differing(self, now: Measures, then: Measures) -> list[str]:
-        """Another device, or another number of threads, rounds otherwise: far more in 16 bits."""
-        short = self.precision != "fp32" or any(
-            p.element_size() < 4 for p in self.model.parameters()
-        )
-        slack = 0.05 if short else 1e-3
+        """Another machine, or another number of threads, rounds otherwise: far more in 16 bits."""
+        shared = [key for key in now if key in then]
+        short = any(p.element_size() < 4 for p in self.model.parameters())
+        slack = 0.05 if short or self.precision != "fp32" else 1e-3
+        if any(key.startswith(ROUNDING) for key in shared):
+            slack = 1e-5
 
         def close(key: str) -> bool:
             a, b = torch.tensor(now[key]), torch.tensor(then[key])
-            return a.shape == b.shape and a.allclose(b, slack, slack / 100, equal_nan=True)
+            # A gradient that should be 0, such as that of the keys' bias, is all rounding.
+            floor = slack / 100 * max([1, *a[a.isfinite()].abs().tolist()])
+            return a.shape == b.shape and a.allclose(b, slack, floor, equal_nan=True)
 
-        return [key.partition(" @")[0] for key in now if key in then and not close(key)]
+        return [key.partition(" @")[0] for key in shared if not close(key)]
 
     def _gradients(self, batches: list[Any]) -> list[float]:
         self.model.zero_grad()
         losses = []
         for batch in batches:
-            with torch.enable_grad(), _without_cudnn():
+            with torch.enable_grad(), without_cudnn():
                 loss = self.loss(batch)
                 if loss.requires_grad:
                     loss.backward()
@@ -125,18 +152,31 @@ def starting_point(model: nn.Module) -> Measures:
     return found
 
 
-def twin(batches: Batches) -> Batches:
-    """A copy that can be looped over without moving the shuffling of the original on."""
+def twin(batches: Batches, *, with_data: bool = False) -> Batches:
+    """A copy that can be looped over without moving the shuffling of the original on.
+
+    `with_data`, the same holds for the generators and counters of its dataset and `collate_fn`.
+    """
     if isinstance(batches, list | tuple):
         return batches
     shared: dict[int, object] = {}
     if isinstance(batches, DataLoader):
         shared = {id(part): part for part in (batches.dataset, batches.collate_fn)}
+        shared = _stores(batches.dataset) if with_data else shared
         shared[id(batches._iterator)] = None  # its workers
     try:
         return copy.deepcopy(batches, shared)
-    except TypeError:  # It holds an open file, say. Each start then costs it one epoch's shuffle.
-        return batches
+    except Exception:  # It holds an open file, say. Each start then costs it one epoch's shuffle.
+        return twin(batches) if with_data else batches
+
+
+def _stores(data: object) -> dict[int, object]:
+    """What a copy of a dataset can share with it: the rows, which may fill the memory."""
+    if isinstance(data, Dataset):
+        return {key: store for part in vars(data).values() for key, store in _stores(part).items()}
+    if not isinstance(data, Sized):
+        return {}
+    return {id(data): data.copy() if isinstance(data, list) else data}  # it may shuffle a list
 
 
 def digest(items: Iterable[object]) -> str:
@@ -191,6 +231,21 @@ def _rows(batches: Batches) -> Iterable[object]:
     return batches if isinstance(batches, list | tuple) else []
 
 
+def _shrunk(weights: Tensor, power: int = 1) -> Tensor:
+    """Each weight keeps its sign, so 0 and −∞ stay as they are."""
+    return weights * (0.01 + 0.99 * torch.rand_like(weights) ** power)
+
+
+def _classes(batch: object) -> set[int]:
+    """The whole numbers in the last part of a batch, where its targets usually are."""
+    if isinstance(batch, Mapping):
+        batch = list(batch.values())
+    last = batch[-1] if isinstance(batch, tuple | list) and batch else None
+    if isinstance(last, Tensor) and last.dtype == torch.long:
+        return set(last.to_dense().unique().tolist())
+    return set()
+
+
 def _size(tensor: Tensor | None) -> float:
     return 0.0 if tensor is None else tensor.detach().to_dense().float().norm().item()
 
@@ -199,22 +254,11 @@ def _size(tensor: Tensor | None) -> float:
 def _fixed_randomness(model: nn.Module) -> Iterator[None]:
     import numpy
 
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    before = random_states(device := device_of(model))
     try:
-        with seeded(0, device_of(model)):
+        with seeded(0, device):
             random.seed(0)
             numpy.random.seed(0)
             yield
     finally:
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)
-
-
-@contextmanager
-def _without_cudnn() -> Iterator[None]:
-    """Its LSTM has no backward pass in eval mode, and its TF32 rounds more than the CPU does."""
-    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = before
+        set_random_states(before, device)

@@ -36,7 +36,7 @@ def write_folder(folder: Path, description: dict[str, Any], weights: dict[str, T
         "weights": name,
         "sha256": digest,
     }
-    text = json.dumps(manifest | description, ensure_ascii=False, indent=1)
+    text = as_json(manifest | description)
     write_atomically(folder / name, content)
     previous = check_writable(folder, kind)  # another save may have finished meanwhile
     # backslashreplace writes half of a cut emoji as the JSON escape that reads back as it
@@ -44,6 +44,11 @@ def write_folder(folder: Path, description: dict[str, Any], weights: dict[str, T
     if previous:
         with suppress(OSError):  # a leftover file does no harm
             (folder / previous).unlink()
+
+
+def as_json(value: object) -> str:
+    """A number of NumPy or PyTorch is written as a plain one."""
+    return json.dumps(value, ensure_ascii=False, indent=1, default=lambda number: number.item())
 
 
 def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -24,6 +24,14 @@ def test_iob1_tags_score_as_the_same_entities_in_bio_do():
     assert entity_scores(TRUTH, truth).f1 == 0  # under BIO, a stray I tag is the model's mistake
 
 
+def test_one_stray_tag_in_the_truth_does_not_excuse_those_of_the_model():
+    truth = [["B-PER", "I-PER"]] * 5 + [["O", "I-PER"]]
+    assert entity_scores(truth, truth).f1 == 1
+    assert entity_scores(truth, [["I-PER", "I-PER"]] * 6).f1 == 0
+    touching = [["I-PER", "B-PER", "B-PER", "B-PER"]]
+    assert entity_scores(touching, touching) == (1, 1, 1, 4)
+
+
 @pytest.mark.parametrize(
     ("predicted", "message"),
     [

@@ -57,12 +57,12 @@ def entity_scores(
     """Precision, recall, F1 and the number of true entities, given BIO tags for each text.
 
     An entity is right only if its start, its end and its kind are. `kind` scores that kind
-    alone. A score that would be 0 / 0 is 0. If a true entity begins with an I tag, the tags are
-    IOB1, and the predicted ones are read in that way too.
+    alone. A score that would be 0 / 0 is 0. Both sides are read as IOB1 if the true tags are
+    written in it.
     """
     if len(truth) != len(predicted):
         raise ValueError(f"truth has {len(truth)} texts, but predicted has {len(predicted)}.")
-    iob1 = _entities(truth, None, True) != _entities(truth, None, False)
+    iob1 = _is_iob1(truth)
     true, found = _entities(truth, kind, iob1), _entities(predicted, kind, iob1)
     for row, (tags, guesses) in enumerate(zip(truth, predicted, strict=True)):
         if len(tags) != len(guesses):
@@ -73,6 +73,15 @@ def entity_scores(
     right = len(true & found)
     f1 = 2 * right / max(len(true) + len(found), 1)
     return ClassScores(right / max(len(found), 1), right / max(len(true), 1), f1, len(true))
+
+
+def _is_iob1(texts: Sequence[Sequence[str]]) -> bool:
+    """Entities that touch none of their kind begin with I in IOB1. One stray I proves nothing."""
+    found = _entities(texts, None, iob1=True)
+    ends = {(row, end, kind) for row, (_, end, kind) in found}
+    starts = {(row, start, kind) for row, (start, _, kind) in found}
+    with_b = {(row, start, kind) for row, (start, _, kind) in _entities(texts, None, iob1=False)}
+    return len(starts - with_b) >= max(1, len(with_b - ends))
 
 
 def _entities(

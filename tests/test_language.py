@@ -15,7 +15,7 @@ from torch import nn
 import tfm_helpers as tfm
 from tfm_helpers.course.chapters import all_chapters
 from tfm_helpers.course.exercise import Question
-from tfm_helpers.course.exercises import all_exercises, exercises_by_chapter
+from tfm_helpers.course.finding_exercises import all_exercises, exercises_by_chapter
 from tfm_helpers.diagnosis.faults import FAULTS, troubleshooting_table
 from tfm_helpers.support.language import chinese, current_language, say, speaking, translation_files
 from tfm_helpers.support.material import material_files

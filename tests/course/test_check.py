@@ -12,7 +12,7 @@ from tfm_helpers import Feedback, check
 from tfm_helpers.course import checking
 from tfm_helpers.course.comparing import difference, side_by_side
 from tfm_helpers.course.exercise import Exercise, Mistake, Question, numbers
-from tfm_helpers.course.exercises import find_exercise
+from tfm_helpers.course.finding_exercises import find_exercise
 
 
 def cases():

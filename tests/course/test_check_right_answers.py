@@ -16,7 +16,7 @@ from tfm_helpers import check
 from tfm_helpers.course.checking import REALISTIC_TOLERANCE
 from tfm_helpers.course.comparing import difference
 from tfm_helpers.course.exercise import Exercise
-from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.finding_exercises import all_exercises
 from tfm_helpers.course.running import own_state
 
 sdpa = F.scaled_dot_product_attention

@@ -14,7 +14,7 @@ from torch import nn
 from tfm_helpers import check
 from tfm_helpers.course import checking
 from tfm_helpers.course.exercise import Exercise
-from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.finding_exercises import all_exercises
 from tfm_helpers.course.running import named, own_state
 from tfm_helpers.support.language import chinese, speaking
 

@@ -7,7 +7,7 @@ import pytest
 
 from tfm_helpers import check
 from tfm_helpers.course.exercise import Exercise
-from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.finding_exercises import all_exercises
 
 EXERCISES = all_exercises()
 

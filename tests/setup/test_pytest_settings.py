@@ -63,7 +63,8 @@ def test_in_ci_only_gpu_tests_may_skip(outcomes):
 
 def test_a_chapter_whose_data_cannot_be_had_is_skipped_with_the_reason(tmp_path):
     pytest.importorskip("nbval")
-    offline = "from tfm_helpers.applied.public_data import download\ndownload._sources = lambda *_: iter(())\n"
+    offline = "from tfm_helpers.applied.public_data import download\n"
+    offline += "download._sources = lambda *_: iter(())\n"
     settings = (ROOT / "conftest.py").read_text(encoding="utf-8")
     (tmp_path / "conftest.py").write_text(settings + offline, encoding="utf-8")
     shutil.copy(ROOT / "notebooks" / "12_experiments.ipynb", tmp_path)

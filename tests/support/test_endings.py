@@ -28,3 +28,8 @@ def test_nothing_is_chosen_from_logits_that_are_not_finite(build, ask, bad):
     model.head.bias.data[1] = bad
     with pytest.raises(ValueError, match="not finite"):
         ask(model)
+
+
+def test_no_probabilities_come_from_nan_logits():
+    with pytest.raises(ValueError, match="not finite"):
+        tfm.sampling_probabilities(torch.full((1, 4), torch.nan), temperature=0.0)

@@ -104,7 +104,8 @@ def train_classifier(
         except KeyboardInterrupt as stop:
             classifier.history = getattr(stop, "history", None)
             message = say(
-                "Stopped. To keep the best classifier so far, run: "
+                "Stopped. Run the cell again to finish the training. Or, to keep the best "
+                "classifier so far, run this next: "
                 "import sys; classifier = sys.last_value.classifier"
             )
             raise interruption(message, classifier=classifier) from None

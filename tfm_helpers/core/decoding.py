@@ -294,6 +294,7 @@ def _check_beam(width: int, length_penalty: float) -> None:
 def _check_logits(logits: object) -> None:
     if not isinstance(logits, Tensor) or not logits.dim() or not logits.size(-1):
         raise ValueError("logits must be a tensor of shape (..., vocab_size).")
+    check_finite(logits)
 
 
 def _check_lengths(new_tokens: int, end_id: int | None) -> None:

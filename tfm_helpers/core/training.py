@@ -25,7 +25,7 @@ from ..support.endings import NotFinite, ending_well
 from ..support.history import Best, History
 from ..support.modes import evaluating
 from ..support.progress_bars import progress_bar
-from ..support.same_run import Batches, Run
+from ..support.same_run import Batches, Run, Settings, Steps
 from .text import PAD_ID
 from .transformer import Decoder, Encoder
 
@@ -105,12 +105,9 @@ def fit(
     warmup = max(1, total_steps // 10) if warmup_steps is None else warmup_steps
     history, best = History(), Best()
     if checkpoint is not None:  # Say which run this is, and go on from where it stopped.
-        settings = {
-            "steps": [epochs, total_steps, warmup, accumulate, patience],
-            "optimiser": [lr, weight_decay, clip, precision],
-        }
-        rates = [schedule(step + 1, total_steps, warmup) for step in range(total_steps)]
-        run = Run(model, stepper.loss, score_fn, count, train, valid, rates, precision, settings)
+        steps = Steps(epochs, total_steps, warmup, accumulate, patience)
+        settings = Settings(lr, weight_decay, clip, precision)
+        run = Run(model, stepper.loss, score_fn, count, train, valid, schedule, steps, settings)
         checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
         history, best = checkpoint.resume(run, stepper.optimizer, stepper.scaler)
         train, valid = run.train, run.valid
@@ -122,12 +119,15 @@ def fit(
         progress_bar(total_steps, description) as bar,
     ):
         bar.update(len(history.step_loss))
-        while (epoch := len(history.train_loss) + 1) <= epochs and history.stopped != "patience":
+        for epoch in range(len(history.train_loss) + 1, epochs + 1):
+            if history.stopped == "patience":
+                break
             model.train()
             loss_sum, seen = 0.0, 0
             for batches in _groups(train, accumulate):
                 if size := sum(map(count, batches)):
                     rate = lr * schedule(len(history.step_loss) + 1, total_steps, warmup)
+                    # zero_grad, the loss, backward, clipping and the update: see Stepper below
                     loss, norm = stepper.step(batches, rate, on_gradients)
                     history.add_step(loss, rate, norm)
                     loss_sum, seen = loss_sum + loss * size, seen + size
@@ -181,7 +181,10 @@ class Stepper:
             return self.loss_fn(self.model, to_device(batch, self.device))
 
     def step(
-        self, batches: Sequence[Batch], lr: float, inspect: Callable[[nn.Module], object] | None
+        self,
+        batches: Sequence[Batch],
+        lr: float,
+        on_gradients: Callable[[nn.Module], object] | None,
     ) -> tuple[float, float]:
         """Take one step on the batches together. Returns the loss and the gradient's norm.
 
@@ -197,8 +200,8 @@ class Stepper:
                 loss += part.item()
         _check_finite(loss, "loss")
         self.scaler.unscale_(self.optimizer)
-        if inspect is not None:
-            inspect(self.model)
+        if on_gradients is not None:
+            on_gradients(self.model)
         norm = float(nn.utils.clip_grad_norm_(self.parameters, self.clip or math.inf))
         # In fp16 an overflow is routine: the scaler skips that step and lowers its scale.
         if not (self.scaler.is_enabled() and self.scaler.get_scale() > 1e-3):

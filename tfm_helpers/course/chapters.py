@@ -16,6 +16,7 @@ Cell = dict[str, Any]
 
 METADATA_KEY = "course"
 CHECK_CALL = re.compile(r'check\(\s*"(\w+)",\s*(.+?),?\s*\)\s*$', re.DOTALL)
+PYTHON_BLOCK = re.compile(r"```python\n.*?```", re.DOTALL)
 QUESTION_ID = re.compile(r'<a id="(question-[\w-]+)"></a>')
 QUESTION = re.compile(
     QUESTION_ID.pattern + r"(.+?)<details>\s*<summary>.*?</summary>(.*?)</details>", re.DOTALL
@@ -93,8 +94,8 @@ def title_of(cells: Sequence[Cell]) -> str:
 
 def folded_code(cell: Cell) -> str:
     """The last python block of a solution's cell, whose hint may have one too. "" if none."""
-    blocks = re.findall(r"```python\n(.*?)```", text_of(cell), re.DOTALL)
-    return blocks[-1].strip() if blocks else ""
+    blocks = PYTHON_BLOCK.findall(text_of(cell))
+    return blocks[-1].removeprefix("```python").removesuffix("```").strip() if blocks else ""
 
 
 def find_exercises(cells: Sequence[Cell]) -> Iterator[ExerciseCells]:

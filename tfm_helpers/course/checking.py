@@ -24,8 +24,8 @@ from .comparing import (
 )
 from .effort import Effort, lists_everything
 from .exercise import Case, Exercise, Question
-from .exercises import BrokenChapterError, all_exercises, find_exercise
 from .feedback import Feedback
+from .finding_exercises import BrokenChapterError, all_exercises, find_exercise
 from .gradients import gradient_fault, solution_gradients
 from .recognising import Trial, recognise
 from .record import note_pass

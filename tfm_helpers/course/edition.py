@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..support.language import say, speaking
-from .chapters import material_folder, text_of
+from .chapters import PYTHON_BLOCK, material_folder, text_of
 
 Notebook = dict[str, Any]
 
@@ -21,7 +21,6 @@ HEADER = re.compile(r"^<!-- (?!code -->)([\w-]+)(?: ([0-9a-f]{8}))? -->\n", re.M
 PROSE = "prose.zh.md"
 SUMMARY = "readme-summary"  # the one passage that is no cell: it translates the metadata's summary
 CODE_MARK = "<!-- code -->"
-PYTHON_BLOCK = re.compile(r"```python\n.*?```", re.DOTALL)
 # Cells whose stored output is the helpers' English. Running them gives the Chinese.
 SPEAKS = re.compile(r"\b(check|diagnose\w*|troubleshooting_table|course_progress)\(")
 DIAGRAM = re.compile(r'plots\.diagram\("(\w+)"\)\nplt\.show\(\)')

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..support.language import say
 from ..support.tables import aligned, markdown_table
-from .exercises import exercises_by_chapter
+from .finding_exercises import exercises_by_chapter
 from .workspace import RECORD
 
 PASSED = ".tfm-passed.txt"  # one name a line. Only ever appended to, as several kernels may write.

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -42,6 +42,21 @@ class Batches(Protocol):
     def __iter__(self) -> Iterator[Any]: ...
 
 
+class Steps(NamedTuple):
+    epochs: int
+    total: int
+    warmup: int
+    accumulate: int
+    patience: int | None
+
+
+class Settings(NamedTuple):
+    lr: float
+    weight_decay: float
+    clip: float | None
+    precision: str
+
+
 @dataclass
 class Run:
     """What `fit` was given."""
@@ -52,21 +67,24 @@ class Run:
     count: Callable[[Any], int]
     train: Batches
     valid: Batches | None
-    rates: list[float]
-    precision: str
-    settings: Mapping[str, object]
+    schedule: Callable[[int, int, int], float]
+    steps: Steps
+    settings: Settings
     samples: dict[str, list[Any]] = field(default_factory=dict)  # a few batches of each part
 
     def marks(self) -> dict[str, object]:
         """What must be exactly equal."""
+        total, warmup = self.steps.total, self.steps.warmup
+        rates = (self.schedule(step + 1, total, warmup) for step in range(total))
         parts = {"train": self.train, "valid": self.valid or []}
         with _fixed_randomness(self.model):
             return {
-                **self.settings,
+                "steps": self.steps,
+                "optimiser": self.settings,
                 "model": {name: t.shape for name, t in self.model.state_dict().items()},
                 "type of the weights": sorted({str(p.dtype) for p in self.model.parameters()}),
                 "frozen weights": [not p.requires_grad for p in self.model.parameters()],
-                "schedule": digest(f"{rate:.6g}" for rate in self.rates),
+                "schedule": digest(f"{rate:.6g}" for rate in rates),
                 "data": [
                     digest(_rows(twin(batches, with_data=True))) for batches in parts.values()
                 ],
@@ -117,7 +135,7 @@ class Run:
         """Another machine, or another number of threads, rounds otherwise: far more in 16 bits."""
         shared = [key for key in now if key in then]
         short = any(p.element_size() < 4 for p in self.model.parameters())
-        slack = 0.05 if short or self.precision != "fp32" else 1e-3
+        slack = 0.05 if short or self.settings.precision != "fp32" else 1e-3
         if any(key.startswith(ROUNDING) for key in shared):
             slack = 1e-5
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import tfm_helpers as tfm
-from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.finding_exercises import all_exercises
 from tfm_helpers.course.grading.material import SELECTION
 from tfm_helpers.support.language import speaking
 from tfm_helpers.support.material import course_folder

@@ -6,7 +6,7 @@ import re
 import openpyxl
 import pytest
 
-from tfm_helpers.course.exercises import all_exercises
+from tfm_helpers.course.finding_exercises import all_exercises
 
 UNSCALED = """def my_attention_pooling(x, query):
     return ((x @ query).softmax(-1)[..., None] * x).sum(1)  # <b>mine</b>"""

@@ -10,7 +10,7 @@ import pytest
 
 pytest.importorskip("nbgrader")
 
-from tfm_helpers.course.exercises import all_exercises  # noqa: E402
+from tfm_helpers.course.finding_exercises import all_exercises  # noqa: E402
 from tfm_helpers.course.grading.assignment import built_in  # noqa: E402
 from tfm_helpers.course.grading.download import read_file  # noqa: E402
 from tfm_helpers.course.grading.marking import Limits, mark_notebook  # noqa: E402

@@ -18,7 +18,7 @@ from wcwidth import width
 from ...support.atomic import write_atomically
 from ...support.language import current_language, say, speaking
 from ..exercise import Exercise
-from ..exercises import all_exercises
+from ..finding_exercises import all_exercises
 from .download import digest_of
 from .record import Item, Note, Record
 from .sheet import keep_copy, put, write_headings, write_workbook

@@ -24,8 +24,8 @@ import tfm_helpers
 from ...support.language import set_language
 from ..checking import check
 from ..exercise import Exercise
-from ..exercises import all_exercises
 from ..feedback import Feedback
+from ..finding_exercises import all_exercises
 
 MAX_MESSAGE = 4000
 # A process beside this one, since no thread can interrupt an endless loop inside a C function.

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 import tfm_helpers as tfm
-from tfm_helpers.course import exercises
+from tfm_helpers.course import finding_exercises as exercises
 from tfm_helpers.course.chapters import tags_of
 from tfm_helpers.support import material
 

@@ -59,12 +59,12 @@ def test_nbval_runs_two_chinese_chapters(tmp_path):
     ],
 )
 def test_a_broken_helper_fails_a_notebook(tmp_path, name, right, broken, notebook):
-    for folder in ("tfm_helpers", "notebooks/material"):
+    for folder in ("tfm_helpers", "notebooks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "notebooks" / f"{notebook}.ipynb", tmp_path)
     helper = tmp_path / Path(inspect.getmodule(getattr(tfm, name)).__file__).relative_to(ROOT)
     source = helper.read_text(encoding="utf-8")
     assert right in source
     helper.write_text(source.replace(right, broken), encoding="utf-8")
-    result = nbval(tmp_path, "-x", path=tmp_path)
+    result = nbval(tmp_path, "-x", f"{notebook}.ipynb", path=tmp_path)
     assert result.returncode == 1 and "AssertionError" in result.stdout, result.stdout

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ..support.language import say
+from ..support.modes import random_states, set_random_states
 from .comparing import difference
 from .exercise import Case
 
@@ -128,10 +129,8 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def own_state() -> Iterator[None]:
     """Seeded, in float32 and with gradients on, whatever the caller had. All is then put back."""
-    import numpy
-
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
-    dtype = torch.get_default_dtype()
+    cpu = torch.device("cpu")
+    states, dtype = random_states(cpu), torch.get_default_dtype()
     gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
     try:
         with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(gpus):
@@ -141,5 +140,4 @@ def own_state() -> Iterator[None]:
             yield
     finally:
         torch.set_default_dtype(dtype)
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)
+        set_random_states(states, cpu)

@@ -37,6 +37,20 @@ def test_bars_show_the_mean_with_a_dot_for_each_seed():
     assert [points(line) for line in ax.lines] == [[[0.5, 0], [1, 0]]]
 
 
+@pytest.mark.parametrize(
+    ("top", "fmt", "labels"),
+    [
+        (1.0, "{:.0%}", ["0%", "2.5%", "100%", ""]),
+        (1.3, "{:+.1%} more", ["0%", "2.5%", "100%", "120%"]),
+        (1.3, "{:.1f}%", ["0.000", "0.025", "1.000", "1.200"]),
+    ],
+)
+def test_bars_of_percentages_stand_on_an_axis_of_percentages(top, fmt, labels):
+    ax = plots.bars({"a": top}, fmt=fmt)
+    ax.set_xticks([0, 0.025, 1, 1.2])
+    assert [label.get_text() for label in ax.get_xticklabels()] == labels
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_run_that_diverged_can_still_be_drawn():
     bars = plots.bars({"a": math.inf, "b": [math.nan, 1], "c": 2})

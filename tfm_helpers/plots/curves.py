@@ -65,7 +65,10 @@ def bars(
     fmt: str = "{:.3g}",
     ax: Axes | None = None,
 ) -> Axes:
-    """One horizontal bar per name. For a list of numbers it shows the mean, with a dot for each."""
+    """One horizontal bar per name. For a list of numbers it shows the mean, with a dot for each.
+
+    A `fmt` that writes shares as percentages, such as "{:.0%}", does so on the axis too.
+    """
     ax = axes(ax, (6.4, 1.1 + 0.36 * len(values)))
     for place, (name, value) in enumerate(values.items()):
         runs = _as_tensor(value).flatten()
@@ -81,6 +84,9 @@ def bars(
     ax.set_yticks(range(len(values)), [plain(name) for name in values])
     ax.yaxis.set_inverted(True)
     ax.margins(x=0.14)
+    if "%}" in fmt:
+        last = math.inf if ax.dataLim.xmax > 1 else 1.001  # 110% would only be the labels' room
+        ax.xaxis.set_major_formatter(lambda x, _: f"{round(100 * x, 6):g}%" if x < last else "")
     ax.grid(False, axis="y")
     return name_axes(ax, title, xlabel, "")
 

@@ -3,12 +3,13 @@
 import math
 import random
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from tfm_helpers import sinusoids
-from tfm_helpers.course.exercise import Exercise, Mistake, numbers
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, numbers, variant
 from tfm_helpers.course.solutions import folded_solutions
 
 solved = folded_solutions(__file__)
@@ -211,6 +212,163 @@ WRONG_TABLES: dict[str, tuple[str, Callable[[int, int], Tensor]]] = {
 }
 
 
+def _embedding_cases() -> Iterator[Case]:
+    yield {"vocab_size": 5, "d_model": 2}, torch.tensor([[3, 1, 3]])
+    yield {"vocab_size": 5, "d_model": 4}, torch.tensor([[3, 1, 4], [2, 4, 0]])
+    yield {"vocab_size": 60, "d_model": 8, "max_len": 4, "std": 0.3}, torch.randint(60, (4, 4))
+    yield {"vocab_size": 9, "d_model": 2, "max_len": 600}, torch.randint(9, (1, 520))
+
+
+def _embedding(join: Callable[[Tensor, Tensor, float], Tensor]) -> Any:
+    """An embedding that returns `join(the tokens' rows, the whole table, √d_model)`."""
+    return variant(
+        solved.MyEmbedding, forward=lambda self, ids: join(self.tokens(ids), self.table, self.scale)
+    )
+
+
+EMBEDDING = Exercise(
+    "embedding",
+    _embedding_cases,
+    solved.MyEmbedding,
+    (
+        Mistake(
+            "not_scaled",
+            "The tokens' vectors are not multiplied by √d_model.",
+            _embedding(lambda x, table, scale: x + table[: x.size(1)]),
+        ),
+        Mistake(
+            "scaled_by_d_model",
+            "The tokens' vectors are multiplied by d_model, and not by its root.",
+            _embedding(lambda x, table, scale: x * scale**2 + table[: x.size(1)]),
+        ),
+        Mistake(
+            "divided_by_scale",
+            "Attention divides by a root, but the embedding multiplies by one.",
+            _embedding(lambda x, table, scale: x / scale + table[: x.size(1)]),
+        ),
+        Mistake(
+            "sum_scaled",
+            "The positions are multiplied by √d_model too. Add them afterwards.",
+            _embedding(lambda x, table, scale: (x + table[: x.size(1)]) * scale),
+        ),
+        Mistake(
+            "no_positions",
+            "The table is never added, so a token gets the same vector wherever it stands.",
+            _embedding(lambda x, table, scale: x * scale),
+        ),
+        Mistake(
+            "sliced_by_batch",
+            "You take a row of the table for each text of the batch. Which axis is the length?",
+            _embedding(lambda x, table, scale: x * scale + table[: x.size(0)]),
+        ),
+        Mistake(
+            "whole_table",
+            "You add all max_len rows of the table, but the texts may be shorter.",
+            _embedding(lambda x, table, scale: x * scale + table),
+        ),
+        Mistake(
+            "one_row",
+            "Every token gets the same row of the table. Is a colon missing from your slice?",
+            _embedding(lambda x, table, scale: x * scale + table[x.size(1)]),
+        ),
+        Mistake(
+            "table_read_by_id",
+            "You look the ids up in the table. Its rows belong to positions, and not to tokens.",
+            variant(
+                solved.MyEmbedding,
+                forward=lambda self, ids: self.tokens(ids) * self.scale + self.table[ids],
+            ),
+        ),
+    ),
+    tolerance=1e-3,
+    realistic=lambda: ({"vocab_size": 3000, "d_model": 64}, torch.randint(3000, (4, 300))),
+)
+
+
+def _rope_with(
+    turn: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor], axis: int = -2
+) -> Callable[[Tensor], Tensor]:
+    """`turn` takes the even columns, the odd ones, the sines and the cosines."""
+
+    def rope(x: Tensor) -> Tensor:
+        table = sinusoids(x.size(axis), x.size(-1))
+        return turn(x[..., 0::2], x[..., 1::2], table[:, 0::2], table[:, 1::2])
+
+    return rope
+
+
+def _turned(a: Tensor, b: Tensor, sin: Tensor, cos: Tensor) -> Tensor:
+    return _interleave(a * cos - b * sin, a * sin + b * cos)
+
+
+def _halves(x: Tensor) -> Tensor:
+    """The even columns, and then the odd ones."""
+    return torch.cat([x[..., 0::2], x[..., 1::2]], dim=-1)
+
+
+ROPE = Exercise(
+    "rope",
+    lambda: [(numbers(*shape),) for shape in [(2, 2), (3, 4), (2, 3, 4), (2, 3, 5, 6)]],
+    solved.my_rope,
+    (
+        Mistake(
+            "turned_backwards",
+            "The pairs turn the other way. Which of the two results has the minus sign?",
+            _rope_with(lambda a, b, sin, cos: _turned(a, b, -sin, cos)),
+        ),
+        Mistake(
+            "sin_cos_swapped",
+            "The sines and the cosines have changed places. Position 0 should not turn at all.",
+            _rope_with(lambda a, b, sin, cos: _turned(a, b, cos, sin)),
+        ),
+        Mistake(
+            "no_minus",
+            "Both results are sums, so the pairs change their size. One is a difference.",
+            _rope_with(lambda a, b, sin, cos: _interleave(a * cos + b * sin, a * sin + b * cos)),
+        ),
+        Mistake(
+            "turned_over_itself",
+            "The odd columns are computed from even ones that you have already turned.",
+            _rope_with(
+                lambda a, b, sin, cos: _interleave(
+                    a * cos - b * sin, (a * cos - b * sin) * sin + b * cos
+                )
+            ),
+        ),
+        Mistake(
+            "pairs_torn_apart",
+            "The numbers are right, but the two of a pair must stay side by side.",
+            lambda x: _halves(solved.my_rope(x)),
+        ),
+        Mistake(
+            "pairs_left_stacked",
+            "The numbers are right, but the pairs still have an axis of their own.",
+            lambda x: solved.my_rope(x).unflatten(-1, (-1, 2)),
+        ),
+        Mistake(
+            "halves_paired",
+            "You pair the first half of the columns with the second, as Llama does. "
+            "Here a pair is two neighbouring columns.",
+            lambda x: _halves(solved.my_rope(_interleave(*x.chunk(2, dim=-1)))),
+        ),
+        *(
+            Mistake(
+                "axes_from_the_front",
+                "You count the axes from the front, but x may have any number before the length.",
+                wrong,
+            )
+            for wrong in (_rope_with(_turned, axis=0), _rope_with(_turned, axis=1))
+        ),
+        Mistake(
+            "table_added",
+            "You add the table. RoPE adds nothing: it uses the sines and cosines to turn x.",
+            lambda x: x + sinusoids(x.size(-2), x.size(-1)),
+        ),
+    ),
+    realistic=lambda: (torch.randn(2, 2, 128, 32),),
+)
+
+
 def _grid_cases() -> Iterator[tuple[int, int, int]]:
     yield from [(2, 2, 4), (2, 3, 4), (4, 3, 8), (5, 5, 16)]
 
@@ -221,6 +379,12 @@ def _grid_with(join: Callable[[Tensor, Tensor], Tensor], parts: int = 2) -> Call
         return join(*torch.broadcast_tensors(down[:, None], across[None]))
 
     return grid
+
+
+def _grid_positions(rows: int, columns: int, d_model: int) -> Tensor:
+    down = sinusoids(rows, d_model // 2)[:, None].expand(rows, columns, -1)
+    across = sinusoids(columns, d_model // 2)[None].expand(rows, columns, -1)
+    return torch.cat([down, across], dim=-1)
 
 
 def _half(x: Tensor, which: int) -> Tensor:
@@ -320,10 +484,12 @@ EXERCISES = [
         tolerance=2e-3,
         realistic=lambda: (1024, 64),
     ),
+    EMBEDDING,
+    ROPE,
     Exercise(
         "grid_positions",
         _grid_cases,
-        solved.my_grid_positions,
+        _grid_positions,
         (
             Mistake(
                 "halves_swapped",
@@ -365,6 +531,7 @@ EXERCISES = [
             ),
         ),
         realistic=lambda: (14, 20, 128),
+        retired=True,
     ),
     Exercise(
         "rope_bug",

@@ -9,10 +9,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tfm_helpers.course.exercise import Case, Exercise, Mistake, growing, matrix, numbers
+from tfm_helpers.course.exercise import (
+    Case,
+    Exercise,
+    Mistake,
+    growing,
+    matrix,
+    numbers,
+    real_tokens,
+    variant,
+)
 from tfm_helpers.course.solutions import folded_solutions
 
 solved = folded_solutions(__file__)
+
+Step = Callable[[Tensor], Tensor]  # a sublayer or a norm
+Block = Callable[[Tensor, Step, Step], Tensor]
 
 
 def _feed_forward_cases() -> Iterator[tuple[Tensor, ...]]:
@@ -26,10 +38,14 @@ def _realistic_feed_forward() -> Case:
     return x, matrix(64, 256), torch.randn(256), matrix(256, 64), torch.randn(64)
 
 
+def _feed_forward(x: Tensor, w_1: Tensor, b_1: Tensor, w_2: Tensor, b_2: Tensor) -> Tensor:
+    return (x @ w_1 + b_1).relu() @ w_2 + b_2
+
+
 FEED_FORWARD = Exercise(
     "feed_forward",
     _feed_forward_cases,
-    solved.my_feed_forward,
+    _feed_forward,
     (
         Mistake(
             "no_relu",
@@ -83,6 +99,57 @@ FEED_FORWARD = Exercise(
         ),
     ),
     realistic=_realistic_feed_forward,
+    retired=True,
+)
+
+
+def _network_cases() -> Iterator[Case]:
+    yield {"d_model": 2, "dim_ff": 3}, numbers(1, 3, 2)
+    yield {"d_model": 4, "dim_ff": 8}, numbers(2, 3, 4)
+    yield {"d_model": 4, "dim_ff": 6, "activation": F.gelu}, numbers(3, 4)
+
+
+def _network(forward: Callable[[Any, Tensor], Tensor]) -> Any:
+    return variant(solved.MyFeedForward, forward=forward)
+
+
+NETWORK = Exercise(
+    "feed_forward_network",
+    _network_cases,
+    solved.MyFeedForward,
+    (
+        Mistake(
+            "no_activation",
+            "Nothing stands between your two linear layers, so together they are only one.",
+            _network(lambda self, x: self.down(self.up(x))),
+        ),
+        Mistake(
+            "activation_last",
+            "Your ReLU comes after both layers. It belongs where the vector is wide.",
+            _network(lambda self, x: self.activation(self.down(self.up(x)))),
+        ),
+        Mistake(
+            "activation_first",
+            "Your ReLU comes before both layers. It belongs where the vector is wide.",
+            _network(lambda self, x: self.down(self.up(self.activation(x)))),
+        ),
+        Mistake(
+            "activation_twice",
+            "Your output is never negative. How many times does the formula take a maximum?",
+            _network(lambda self, x: self.activation(self.down(self.activation(self.up(x))))),
+        ),
+        Mistake(
+            "always_relu",
+            "You always use ReLU, whatever activation the caller passes.",
+            _network(lambda self, x: self.down(self.up(x).relu())),
+        ),
+        Mistake(
+            "added_residual",
+            "You are ahead of the lesson: the input is added back outside this network.",
+            _network(lambda self, x: x + self.down(self.activation(self.up(x)))),
+        ),
+    ),
+    realistic=lambda: ({"d_model": 64, "dim_ff": 256}, growing(2, 8, 64, spread=50)),
 )
 
 
@@ -506,8 +573,199 @@ PRE_LN_BUG = Exercise(
     realistic=_realistic_block,
 )
 
+
+def _layer_cases(**more: int) -> Iterator[Case]:
+    sizes = {"d_model": 4, "nhead": 2, "dim_ff": 6, "dropout": 0.25, **more}
+    mask = real_tokens(3, 2, 1)[:, None]
+    yield sizes, numbers(1, 2, 4)
+    yield sizes | {"norm_first": False}, numbers(1, 2, 4)
+    yield sizes, numbers(3, 3, 4), mask
+    yield sizes | {"norm_first": False}, numbers(3, 3, 4), mask
+    yield sizes | {"nhead": 1, "dropout": 0.0, "activation": F.gelu}, numbers(2, 3, 4)
+
+
+def _realistic_layer(**more: int) -> Case:
+    sizes = {"d_model": 64, "nhead": 4, "dim_ff": 128, **more}
+    return sizes, growing(3, 20, 64, spread=10), real_tokens(20, 3, 11)[:, None]
+
+
+def _pre_ln(x: Tensor, sublayer: Step, norm: Step) -> Tensor:
+    return x + sublayer(norm(x))
+
+
+def _post_ln(x: Tensor, sublayer: Step, norm: Step) -> Tensor:
+    return norm(x + sublayer(x))
+
+
+def _layer(
+    *,
+    pre: Block = _pre_ln,
+    post: Block = _post_ln,
+    norms: tuple[str, str] = ("norm1", "norm2"),
+    attend: Callable[..., Tensor] = lambda attention, h, x, mask: attention(h, h, h, mask),
+    second: Callable[..., Tensor] = lambda block, x, h, network, norm: block(h, network, norm),
+    only: bool | None = None,
+) -> Any:
+    """The encoder layer, with a keyword for each step that can go wrong.
+
+    x is its input, and h a later value. With `only`, the other placement of the norms is right.
+    """
+
+    def forward(self: Any, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        if only not in (None, self.norm_first):
+            return solved.MyEncoderLayer.forward(self, x, mask)
+        block = pre if self.norm_first else post
+        norm1, norm2 = (getattr(self, name) for name in norms)
+        h = block(x, lambda h: self.dropout(attend(self.self_attention, h, x, mask)), norm1)
+        return second(block, x, h, lambda h: self.dropout(self.feed_forward(h)), norm2)
+
+    return variant(solved.MyEncoderLayer, forward=forward)
+
+
+def _without(module: Any, setting: str) -> Any:
+    """The module, built as if that argument had not been given."""
+
+    def build(self: Any, **settings: Any) -> None:
+        module.__init__(self, **{name: v for name, v in settings.items() if name != setting})
+
+    return variant(module, __init__=build)
+
+
+ONE_NORM = "One norm is used twice, and the other never. Each sublayer has its own."
+NO_MASK = "The mask never reaches the attention. Hand it on, whichever way the norms are placed."
+NO_ACTIVATION = "The activation is not handed on, so the feed-forward network always uses ReLU."
+
+# Each of these can be made in one placement of the norms, or in both.
+WRONG_STEPS: list[tuple[str, str, dict[str, Any]]] = [
+    ("one_norm_twice", ONE_NORM, {"norms": ("norm1", "norm1")}),
+    ("one_norm_twice", ONE_NORM, {"norms": ("norm2", "norm2")}),
+    (
+        "norms_swapped",
+        "The norms have changed places. norm1 belongs to attention.",
+        {"norms": ("norm2", "norm1")},
+    ),
+    ("mask_not_passed_on", NO_MASK, {"attend": lambda attention, h, x, mask: attention(h, h, h)}),
+    (
+        "attention_indexed",
+        "Your attention returns one tensor, not a pair, so [0] picks the first sentence.",
+        {"attend": lambda attention, h, x, mask: attention(h, h, h, mask)[0]},
+    ),
+    (
+        "no_residual",
+        "The sublayer's output replaces x. It should be added to x.",
+        {"pre": lambda x, f, norm: f(norm(x)), "post": lambda x, f, norm: norm(f(x))},
+    ),
+    (
+        "no_second_residual",
+        "The feed-forward network's output replaces the stream. It too should be added.",
+        {"second": lambda block, x, h, f, norm: block(h, lambda y: f(y) - h, norm)},
+    ),
+    (
+        "second_residual_from_input",
+        "The second addition starts from the layer's input, so what attention added is lost.",
+        {"second": lambda block, x, h, f, norm: block(h, lambda y: f(y) - h + x, norm)},
+    ),
+]
+
+
+def _layer_mistakes() -> Iterator[Mistake]:
+    for code, advice, steps in WRONG_STEPS:
+        for only in (None, True, False):
+            yield Mistake(code, advice, _layer(only=only, **steps))
+    yield Mistake(
+        "residual_after_norm",
+        "In Pre-LN you add to the normalised x, so the stream itself passes through the norm. "
+        "Only the sublayer should read the normalised copy.",
+        _layer(pre=lambda x, sublayer, norm: norm(x) + sublayer(norm(x))),
+    )
+    yield Mistake(
+        "only_query_normalised",
+        "In Pre-LN only your query is normalised. The key and the value are the same tensor.",
+        _layer(attend=lambda attention, h, x, mask: attention(h, x, x, mask)),
+    )
+    yield Mistake(
+        "norm_before_addition",
+        "In Post-LN you normalise the sublayer's output alone. The norm comes after the addition.",
+        _layer(post=lambda x, sublayer, norm: x + norm(sublayer(x))),
+    )
+    yield Mistake(
+        "always_pre_ln",
+        "Your Pre-LN is right, but you use it with norm_first=False too.",
+        _layer(post=_pre_ln),
+    )
+    yield Mistake(
+        "always_post_ln",
+        "Your Post-LN is right, but you use it with norm_first=True too.",
+        _layer(pre=_post_ln),
+    )
+    yield Mistake(
+        "placements_swapped",
+        "Both placements are right, but norm_first=True means Pre-LN.",
+        _layer(pre=_post_ln, post=_pre_ln),
+    )
+    yield Mistake("always_relu", NO_ACTIVATION, _without(solved.MyEncoderLayer, "activation"))
+
+
+def _stack(
+    step: Callable[..., Tensor] = lambda layer, h, x, mask, norm: layer(h, mask),
+    finish: Callable[[Tensor, Step], Tensor] = lambda h, norm: norm(h),
+) -> Any:
+    """The encoder, with either step replaced. x is its input, and h the latest layer's output."""
+
+    def forward(self: Any, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        h = x
+        for layer in self.layers:
+            h = step(layer, h, x, mask, self.norm)
+        return finish(h, self.norm)
+
+    return variant(solved.MyEncoder, forward=forward)
+
+
+def _post_ln_forgotten(self: Any, **settings: Any) -> None:
+    solved.MyEncoder.__init__(self, **settings)
+    for layer in self.layers:
+        layer.norm_first = True
+
+
+ENCODER = Exercise(
+    "encoder",
+    partial(_layer_cases, num_layers=2),
+    solved.MyEncoder,
+    (
+        Mistake(
+            "no_last_norm",
+            "The last norm is never applied, so a Pre-LN stream leaves without meeting any.",
+            _stack(finish=lambda h, norm: h),
+        ),
+        Mistake(
+            "norm_after_each_layer",
+            "The norm is applied after every layer. It belongs after the loop.",
+            _stack(lambda layer, h, x, mask, norm: norm(layer(h, mask)), lambda h, norm: h),
+        ),
+        Mistake("mask_not_passed_on", NO_MASK, _stack(lambda layer, h, x, mask, norm: layer(h))),
+        Mistake(
+            "layers_not_chained",
+            "Every layer reads the encoder's input, so only the last one counts.",
+            _stack(lambda layer, h, x, mask, norm: layer(x, mask)),
+        ),
+        Mistake(
+            "residual_twice",
+            "You add each layer's output to x, but the layer has made that addition already.",
+            _stack(lambda layer, h, x, mask, norm: h + layer(h, mask)),
+        ),
+        Mistake(
+            "placement_not_passed_on",
+            "norm_first is not handed on, so the layers are always Pre-LN.",
+            variant(solved.MyEncoder, __init__=_post_ln_forgotten),
+        ),
+        Mistake("always_relu", NO_ACTIVATION, _without(solved.MyEncoder, "activation")),
+    ),
+    realistic=partial(_realistic_layer, num_layers=3),
+)
+
 EXERCISES = [
     FEED_FORWARD,
+    NETWORK,
     Exercise(
         "layer_norm",
         _layer_norm_cases,
@@ -518,4 +776,12 @@ EXERCISES = [
     LAYER_PARAMETERS,
     RMS_NORM,
     PRE_LN_BUG,
+    Exercise(
+        "encoder_layer",
+        _layer_cases,
+        solved.MyEncoderLayer,
+        tuple(_layer_mistakes()),
+        realistic=_realistic_layer,
+    ),
+    ENCODER,
 ]

@@ -24,6 +24,7 @@ solved = folded_solutions(__file__)
 
 
 Attention = Callable[..., tuple[Tensor, Tensor]]
+ApplyMask = Callable[[Tensor, Any], Tensor]
 
 
 def _some_true(*shape: int) -> Tensor:
@@ -87,6 +88,138 @@ def _needing_a_mask(hidden: Callable[[Any], Any]) -> Attention:
     return wrong
 
 
+def _masked_attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    scores = query @ key.mT / math.sqrt(query.size(-1))
+    weights = (scores if mask is None else scores.masked_fill(~mask, -math.inf)).softmax(-1)
+    return weights @ value, weights
+
+
+def _score_cases() -> Iterator[tuple[Tensor, Tensor | None]]:
+    yield numbers(1, 2, 3), _some_true(1, 2, 3)
+    yield numbers(1, 2, 3), None
+    yield numbers(2, 2, 3), real_tokens(3, 2)[:, None]
+    yield numbers(2, 2, 1, 3), real_tokens(3, 2)[:, None]  # as many heads as sentences
+    yield numbers(3, 2, 4, 4), _some_true(3, 4, 4)
+    yield numbers(2, 3, 4, 4), subsequent_mask(4)
+    yield numbers(2, 1, 3), real_tokens(3, 0)[:, None]  # an empty text
+    yield numbers(1, 2, 3).half(), _some_true(1, 2, 3)
+
+
+def _realistic_scores() -> Case:
+    scores = growing(3, 4, 48, 48, spread=80)
+    scores[1, :, :, 0] = -500  # the one key that this text may use scores far below 0
+    return scores, real_tokens(48, 1, 0)[:, None] & subsequent_mask(48)
+
+
+def _after_softmax(apply_mask: ApplyMask) -> ApplyMask:
+    """Any low enough number hides a key, so the weights are judged.
+
+    Those of a query that may see nothing can be anything but NaN.
+    """
+
+    def weights(scores: Tensor, mask: Tensor | None) -> Tensor:
+        masked = apply_mask(scores, mask)
+        if not isinstance(masked, Tensor) or masked.shape != scores.shape:
+            return masked
+        result = masked.float().softmax(-1)
+        return result if mask is None else result * _with_heads(scores, mask).any(-1, keepdim=True)
+
+    return weights
+
+
+def _with_heads(scores: Tensor, mask: Tensor) -> Tensor:
+    return mask[:, None] if scores.dim() == 4 else mask
+
+
+def _lowest(scores: Tensor, mask: Tensor) -> Tensor:
+    return scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
+
+
+def _applying(
+    hide: Callable[[Tensor, Tensor], Tensor] = _lowest,
+    align: Callable[[Tensor, Tensor], Tensor] = _with_heads,
+) -> ApplyMask:
+    """The right answer, unless one of its two steps is replaced."""
+    return lambda scores, mask: scores if mask is None else hide(scores, align(scores, mask))
+
+
+def _filling(number: float) -> ApplyMask:
+    return _applying(lambda scores, mask: scores.masked_fill(~mask, number))
+
+
+APPLY_MASK = Exercise(
+    "apply_mask",
+    _score_cases,
+    solved.my_apply_mask,
+    (
+        Mistake(
+            "batch_meets_heads",
+            "The mask's batch axis meets the heads, so head 1 of every sentence gets the mask of "
+            "sentence 1. Broadcasting lines shapes up from the right.",
+            _applying(align=lambda scores, mask: mask),
+        ),
+        Mistake(
+            "new_axis_in_front",
+            "The mask's new axis is in front, so its batch axis still meets the heads. "
+            "Which axis of the scores lists the heads?",
+            _applying(align=lambda scores, mask: mask[None] if scores.dim() == 4 else mask),
+        ),
+        Mistake(
+            "heads_axis_always",
+            "The mask gets an axis for the heads even when the scores have none.",
+            _applying(align=lambda scores, mask: mask[:, None]),
+        ),
+        Mistake(
+            "inverted_mask",
+            "Only the hidden keys get weight. In this course, True means may attend.",
+            _applying(lambda scores, mask: _lowest(scores, ~mask)),
+        ),
+        Mistake(
+            "mask_ignored",
+            "The mask has no effect. masked_fill returns a new tensor: do you keep it?",
+            lambda scores, mask: scores,
+        ),
+        Mistake(
+            "masked_with_zero",
+            "Hidden keys still get weight, because their score is 0. What is exp(0)?",
+            _filling(0),
+        ),
+        Mistake(
+            "empty_row_is_nan",
+            "A query that may see no key gets NaN, since the softmax of nothing but -inf is 0 / 0. "
+            "Use a finite number.",
+            _filling(-math.inf),
+        ),
+        Mistake(
+            "too_low_for_fp16",
+            "It is right in float32, but your number does not fit into fp16. "
+            "Ask the scores' own dtype for its lowest.",
+            _filling(-1e9),
+        ),
+        Mistake(
+            "softmax_included",
+            "You return weights. Return the scores: attention takes the softmax itself.",
+            lambda scores, mask: solved.my_apply_mask(scores, mask).softmax(-1),
+        ),
+        Mistake(
+            "none_not_handled",
+            "It is right with a mask, but the mask may also be None.",
+            lambda scores, mask: _lowest(scores, _with_heads(scores, mask)),
+        ),
+        Mistake(
+            "mask_as_condition",
+            "A tensor of several booleans is neither true nor false. Ask whether it is None.",
+            lambda scores, mask: solved.my_apply_mask(scores, mask) if mask else scores,
+        ),
+    ),
+    through=_after_softmax,
+    realistic=_realistic_scores,
+    hazard="Training can take scores hundreds below 0, and a hidden key must still get no weight.",
+)
+
+
 def _mean_cases() -> Iterator[tuple[Tensor, Tensor]]:
     yield numbers(2, 3, 2), torch.tensor([[True, True, False], [True, False, False]])
     for batch, length, width in [(3, 5, 2), (4, 4, 4), (1, 6, 3)]:
@@ -111,7 +244,7 @@ EXERCISES = [
     Exercise(
         "attention",
         _attention_cases,
-        solved.my_attention,
+        _masked_attention,
         (
             Mistake(
                 "inverted_mask",
@@ -183,7 +316,52 @@ EXERCISES = [
         realistic=_realistic_masked,
         hazard="Training can take scores hundreds above or below 0. In float32 exp overflows above "
         "88, and a hidden key must still get no weight, however low the other scores are.",
+        retired=True,
     ),
+    Exercise(
+        "padding_mask",
+        _id_cases,
+        solved.my_padding_mask,
+        (
+            Mistake(
+                "inverted_mask",
+                "Your True marks what is hidden. In this course, True means may attend.",
+                lambda ids: (ids == 0)[:, None],
+            ),
+            Mistake(
+                "no_query_axis",
+                "The pattern is right, but the axis that stands for the queries is missing.",
+                lambda ids: ids != 0,
+            ),
+            Mistake(
+                "queries_masked",
+                "The new axis is last, so you hide queries and not keys. The keys come last.",
+                lambda ids: (ids != 0)[..., None],
+            ),
+            Mistake(
+                "batch_meets_queries",
+                "Your batch axis lines up with the queries, which works only for one sentence.",
+                lambda ids: (ids != 0)[None],
+            ),
+            Mistake(
+                "axis_for_heads",
+                "There is one axis too many. The heads' axis is added when the mask is applied.",
+                lambda ids: (ids != 0)[:, None, None],
+            ),
+            Mistake(
+                "unknown_hidden",
+                "You hide id 1 too. An unknown token is still a real one.",
+                lambda ids: (ids > 1)[:, None],
+            ),
+            Mistake(
+                "not_boolean",
+                "The pattern is right, but in numbers. PyTorch would add those to the scores.",
+                lambda ids: (ids != 0)[:, None].float(),
+            ),
+        ),
+        realistic=lambda: (torch.randint(1, 30_000, (3, 140)) * real_tokens(140, 9, 75),),
+    ),
+    APPLY_MASK,
     Exercise(
         "masked_mean",
         _mean_cases,

@@ -21,27 +21,45 @@ from tfm_helpers.course.solutions import folded_solutions
 
 solved = folded_solutions(__file__)
 
+Mask = Tensor | None
+Results = tuple[Tensor, Tensor]
 
-def _attention_with(weigh: Weigh) -> Callable[..., tuple[Tensor, Tensor]]:
-    def wrong(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        weights = weigh(query @ key.mT, query.size(-1))
+
+def _unmasked_attention(query: Tensor, key: Tensor, value: Tensor) -> Results:
+    weights = (query @ key.mT / math.sqrt(query.size(-1))).softmax(-1)
+    return weights @ value, weights
+
+
+def _attention_with(weigh: Weigh) -> Callable[..., Results]:
+    def wrong(query: Tensor, key: Tensor, value: Tensor, mask: Mask = None) -> Results:
+        weights = weigh(solved.my_apply_mask(query @ key.mT, mask), query.size(-1))
         return weights @ value, weights
 
     return wrong
 
 
-def _scaled_by_d_v(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-    return attention(query * math.sqrt(query.size(-1) / value.size(-1)), key, value)
+def _scaled_by_d_v(query: Tensor, key: Tensor, value: Tensor, mask: Mask = None) -> Results:
+    return attention(query * math.sqrt(query.size(-1) / value.size(-1)), key, value, mask)
 
 
-def _two_axes_only(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+def _two_axes_only(query: Tensor, key: Tensor, value: Tensor, mask: Mask = None) -> Results:
     scores = query @ key.permute(*reversed(range(key.dim())))  # as .T, without its warning
-    weights = (scores / math.sqrt(key.size(-1))).softmax(-1)
+    weights = solved.my_apply_mask(scores / math.sqrt(key.size(-1)), mask).softmax(-1)
     return weights @ value, weights
 
 
-def _scaled_by_axis_1(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-    return attention(query * math.sqrt(query.size(-1) / query.size(1)), key, value)
+def _scaled_by_axis_1(query: Tensor, key: Tensor, value: Tensor, mask: Mask = None) -> Results:
+    return attention(query * math.sqrt(query.size(-1) / query.size(1)), key, value, mask)
+
+
+def _returned_scores(query: Tensor, key: Tensor, value: Tensor, mask: Mask = None) -> Results:
+    scores = solved.my_apply_mask(query @ key.mT / math.sqrt(key.size(-1)), mask)
+    return scores.softmax(-1) @ value, scores
+
+
+def _masked_too_late(query: Tensor, key: Tensor, value: Tensor, mask: Mask = None) -> Results:
+    weights = solved.my_apply_mask(attention(query, key, value)[1], mask)
+    return weights @ value, weights
 
 
 def _look_up_cases() -> Iterator[tuple[Tensor, ...]]:
@@ -59,6 +77,13 @@ def _attention_cases() -> Iterator[tuple[Tensor, ...]]:
         yield numbers(*batch, queries, d_k), numbers(*batch, keys, d_k), numbers(*batch, keys, d_v)
 
 
+def _cases_with_masks() -> Iterator[tuple[Tensor, ...]]:
+    yield from _attention_cases()
+    mask = torch.ones(1, 3, 3, dtype=torch.bool).tril()
+    yield *numbers(3, 1, 3, 2), mask
+    yield *numbers(3, 2, 2, 3, 4), mask  # with an axis for heads
+
+
 def _pooling_cases() -> Iterator[tuple[Tensor, ...]]:
     for batch, length, width in [(1, 3, 2), (2, 4, 3), (3, 3, 3), (2, 1, 5)]:
         yield numbers(batch, length, width), numbers(width)
@@ -72,6 +97,56 @@ def _self_attention_cases() -> Iterator[tuple[Tensor, ...]]:
     for length, d_model, d_k in [(2, 2, 2), (3, 4, 2), (5, 3, 3)]:
         yield numbers(length, d_model), *(numbers(d_model, d_k) / 2 for _ in range(3))
 
+
+WRONG_ATTENTION = (
+    *(Mistake(code, text, _attention_with(weigh)) for code, (text, weigh) in WRONG_WEIGHTS.items()),
+    Mistake(
+        "scaled_by_d_v",
+        "Your scale comes from the width of the values. Which vectors make the scores?",
+        _scaled_by_d_v,
+    ),
+    Mistake(
+        "scaled_by_axis_1",
+        "It works for one sentence, but in a batch axis 1 is not d_k. Count from the end.",
+        _scaled_by_axis_1,
+    ),
+    Mistake(
+        "scale_fixed",
+        "Your scale is the lesson's √3 whatever the input. Read d_k off a tensor.",
+        _attention_with(lambda scores, d_k: (scores / math.sqrt(3)).softmax(-1)),
+    ),
+    Mistake(
+        "softmax_over_axis_0",
+        "Your weights sum to 1 along the first axis. Which axis lists the keys?",
+        _attention_with(lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(0)),
+    ),
+    Mistake(
+        "softmax_over_axis_1",
+        "It works for one sentence, but in a batch axis 1 does not list the keys. "
+        "Count from the end.",
+        _attention_with(lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(1)),
+    ),
+    Mistake(
+        "returned_scores",
+        "The output is right, but beside it you return the scores from before the softmax.",
+        _returned_scores,
+    ),
+    Mistake(
+        "swapped_results",
+        "Both results are right, but in the other order.",
+        lambda query, key, value, mask=None: attention(query, key, value, mask)[::-1],
+    ),
+    Mistake(
+        "mixed_keys",
+        "The weights are right, but the output mixes the keys. What should be handed over?",
+        lambda query, key, value, mask=None: attention(query, key, key, mask),
+    ),
+    Mistake(
+        "transposed_all_axes",
+        "It works for one sentence but not for a batch: .T reverses every axis.",
+        _two_axes_only,
+    ),
+)
 
 EXERCISES = [
     Exercise(
@@ -129,67 +204,38 @@ EXERCISES = [
         hazard=LARGE_SCORES,
     ),
     Exercise(
-        "unmasked_attention",
-        _attention_cases,
+        "scaled_attention",
+        _cases_with_masks,
         solved.my_attention,
         (
-            *(
-                Mistake(code, text, _attention_with(weigh))
-                for code, (text, weigh) in WRONG_WEIGHTS.items()
+            *WRONG_ATTENTION,
+            Mistake(
+                "mask_line_dropped",
+                "It is right without a mask, but a mask changes nothing. Keep the given line, "
+                "scores = my_apply_mask(scores, mask), and take the softmax of its result: "
+                "later chapters rely on it.",
+                lambda query, key, value, mask=None: attention(query, key, value),
             ),
             Mistake(
-                "scaled_by_d_v",
-                "Your scale comes from the width of the values. Which vectors make the scores?",
-                _scaled_by_d_v,
-            ),
-            Mistake(
-                "scaled_by_axis_1",
-                "It works for one sentence, but in a batch axis 1 is not d_k. Count from the end.",
-                _scaled_by_axis_1,
-            ),
-            Mistake(
-                "scale_fixed",
-                "Your scale is the lesson's √3 whatever the input. Read d_k off a tensor.",
-                _attention_with(lambda scores, d_k: (scores / math.sqrt(3)).softmax(-1)),
-            ),
-            Mistake(
-                "softmax_over_axis_0",
-                "Your weights sum to 1 along the first axis. Which axis lists the keys?",
-                _attention_with(lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(0)),
-            ),
-            Mistake(
-                "softmax_over_axis_1",
-                "It works for one sentence, but in a batch axis 1 does not list the keys. "
-                "Count from the end.",
-                _attention_with(lambda scores, d_k: (scores / math.sqrt(d_k)).softmax(1)),
-            ),
-            Mistake(
-                "returned_scores",
-                "The output is right, but beside it you return the scores from before the softmax.",
-                lambda query, key, value: (
-                    attention(query, key, value)[0],
-                    query @ key.mT / math.sqrt(key.size(-1)),
-                ),
-            ),
-            Mistake(
-                "swapped_results",
-                "Both results are right, but in the other order.",
-                lambda query, key, value: attention(query, key, value)[::-1],
-            ),
-            Mistake(
-                "mixed_keys",
-                "The weights are right, but the output mixes the keys. What should be handed over?",
-                lambda query, key, value: attention(query, key, key),
-            ),
-            Mistake(
-                "transposed_all_axes",
-                "It works for one sentence but not for a batch: .T reverses every axis.",
-                _two_axes_only,
+                "masked_after_softmax",
+                "It is right without a mask, but my_apply_mask gets the weights. "
+                "It must get the scores, before the softmax.",
+                _masked_too_late,
             ),
         ),
         outputs=("output", "weights"),
         realistic=realistic_attention,
         hazard=LARGE_SCORES,
+    ),
+    Exercise(
+        "unmasked_attention",
+        _attention_cases,
+        _unmasked_attention,
+        WRONG_ATTENTION,
+        outputs=("output", "weights"),
+        realistic=realistic_attention,
+        hazard=LARGE_SCORES,
+        retired=True,
     ),
     Exercise(
         "attention_pooling",

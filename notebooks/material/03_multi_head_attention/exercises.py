@@ -1,13 +1,22 @@
 """Exercises of chapter 03."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from tfm_helpers import join_heads, split_heads
-from tfm_helpers.course.exercise import LARGE_SCORES, Exercise, Mistake, growing, numbers
+from tfm_helpers import attention, join_heads, split_heads
+from tfm_helpers.course.exercise import (
+    LARGE_SCORES,
+    Case,
+    Exercise,
+    Mistake,
+    growing,
+    numbers,
+    real_tokens,
+    variant,
+)
 from tfm_helpers.course.solutions import folded_solutions
 
 solved = folded_solutions(__file__)
@@ -21,6 +30,50 @@ def _split_cases() -> Iterator[tuple[Tensor, int]]:
     yield torch.arange(12.0).view(1, 3, 4), 2
     for batch, length, nhead, d_k in SIZES[1:]:
         yield numbers(batch, length, nhead * d_k), nhead
+
+
+def _join_cases() -> Iterator[tuple[Tensor]]:
+    for x, nhead in _split_cases():
+        yield (split_heads(x, nhead).contiguous(),)
+
+
+def _module_cases() -> Iterator[Case]:
+    for batch, queries, keys, nhead, d_k in [(1, 2, 2, 2, 2), (2, 3, 5, 3, 2), (3, 3, 3, 3, 3)]:
+        d_model = nhead * d_k
+        settings = {"d_model": d_model, "nhead": nhead}
+        inputs = numbers(batch, queries, d_model), *numbers(2, batch, keys, d_model)
+        yield settings, *inputs
+    yield settings, *inputs, real_tokens(3, 1, 2)[:, None]
+
+
+def _module_with(
+    layers: str = "qkvo",
+    inputs: str = "qkv",
+    split: Callable[[Tensor, int], Tensor] = split_heads,
+    attend: Callable[..., tuple[Tensor, Tensor]] = attention,
+    join: Callable[[Tensor], Tensor] = join_heads,
+    with_weights: bool = False,
+) -> type[nn.Module]:
+    """The module with some steps changed. In `layers`, "-" stands for a layer that is left out."""
+
+    def forward(
+        self: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        given = {"q": query, "k": key, "v": value}
+        *first, last = (nn.Identity() if c == "-" else getattr(self, f"w_{c}") for c in layers)
+        q, k, v = (split(w(given[c]), self.nhead) for w, c in zip(first, inputs, strict=True))
+        heads, weights = attend(q, k, v, mask)
+        return (last(join(heads)), weights) if with_weights else last(join(heads))
+
+    return variant(solved.MyMultiHeadAttention, forward=forward)
+
+
+def _split_by_view(x: Tensor, nhead: int) -> Tensor:
+    return x.reshape(len(x), nhead, x.size(1), -1)
+
+
+def _join_by_view(x: Tensor) -> Tensor:
+    return x.reshape(len(x), x.size(2), -1)
 
 
 def _weight_cases() -> Iterator[tuple[Tensor]]:
@@ -49,7 +102,7 @@ EXERCISES = [
                 "view_without_transpose",
                 "The shape is right, but each head holds pieces of the wrong tokens. "
                 "A view keeps the numbers in their order: it cannot move an axis.",
-                lambda x, nhead: x.reshape(len(x), nhead, x.size(1), -1),
+                _split_by_view,
             ),
             Mistake(
                 "heads_after_length",
@@ -84,6 +137,131 @@ EXERCISES = [
             ),
         ),
         realistic=lambda: (torch.randn(2, 50, 512), 8),
+    ),
+    Exercise(
+        "join_heads",
+        _join_cases,
+        solved.my_join_heads,
+        (
+            Mistake(
+                "reshape_without_transpose",
+                "The shape is right, but each row holds pieces of the wrong tokens. A reshape "
+                "keeps the numbers in their order, so first bring each token's heads together.",
+                _join_by_view,
+            ),
+            Mistake(
+                "view_after_transpose",
+                "After a transpose the numbers no longer lie in order in memory, so view refuses."
+                " Which method copies them when it must?",
+                lambda x: x.transpose(1, 2).view(len(x), x.size(2), -1),
+            ),
+            Mistake(
+                "not_merged",
+                "The axes are in the right order, but the last two are not yet merged into one.",
+                lambda x: x.transpose(1, 2),
+            ),
+            Mistake(
+                "interleaved_heads",
+                "Your heads take turns at the columns. Each should fill one unbroken slice: look "
+                "at the order of nhead and d_k before you merge them.",
+                lambda x: x.permute(0, 2, 3, 1).flatten(2),
+            ),
+            Mistake(
+                "wrong_transpose",
+                "The wrong two axes change places. Which two did the split swap?",
+                lambda x: _join_by_view(x.mT.reshape(x.shape)),
+            ),
+            Mistake(
+                "heads_added",
+                "You add the heads up. They should lie side by side, so that they stay apart.",
+                lambda x: x.sum(1),
+            ),
+        ),
+        realistic=lambda: (torch.randn(2, 8, 50, 64),),
+    ),
+    Exercise(
+        "multi_head_attention",
+        _module_cases,
+        solved.MyMultiHeadAttention,
+        (
+            Mistake(
+                "mask_not_passed",
+                "It is right without a mask, but a mask changes nothing. Hand it on to "
+                "my_attention.",
+                _module_with(attend=lambda q, k, v, mask: attention(q, k, v)),
+            ),
+            Mistake(
+                "returned_weights_too",
+                "The output is right, but you return the weights with it. Return the output alone.",
+                _module_with(with_weights=True),
+            ),
+            Mistake(
+                "no_output_layer",
+                "The heads are joined, but never mixed. One of your four layers is not used.",
+                _module_with(layers="qkv-"),
+            ),
+            Mistake(
+                "not_projected",
+                "The inputs are split as they come. Each must go through its own layer first.",
+                _module_with(layers="---o"),
+            ),
+            Mistake(
+                "one_projection",
+                "Queries, keys and values all go through w_q. Each has a layer of its own.",
+                _module_with(layers="qqqo"),
+            ),
+            Mistake(
+                "values_through_w_k",
+                "The values go through w_k, and w_v is never used.",
+                _module_with(layers="qkko"),
+            ),
+            Mistake(
+                "all_from_query",
+                "Keys and values are made from query. That suits self-attention only: each of the"
+                " three has an input of its own.",
+                _module_with(inputs="qqq"),
+            ),
+            Mistake(
+                "values_from_key",
+                "The values are made from key, and the argument value is never used.",
+                _module_with(inputs="qkk"),
+            ),
+            Mistake(
+                "keys_and_values_swapped",
+                "The keys and the values have changed places. Look at the order of the arguments "
+                "of my_attention.",
+                _module_with(layers="qvko", inputs="qvk"),
+            ),
+            Mistake(
+                "one_wide_head",
+                "This is one head as wide as d_model. Split into heads before you attend.",
+                _module_with(split=lambda x, nhead: split_heads(x, 1)),
+            ),
+            Mistake(
+                "split_without_transpose",
+                "Your heads hold pieces of the wrong tokens, as after a view with no transpose. "
+                "Call my_split_heads.",
+                _module_with(split=_split_by_view),
+            ),
+            Mistake(
+                "joined_without_transpose",
+                "The heads are right, but are joined with no transpose, which mixes up the "
+                "tokens. Call my_join_heads.",
+                _module_with(join=_join_by_view),
+            ),
+            Mistake(
+                "scaled_twice",
+                "The scores are scaled twice. my_attention already divides them by √d_k.",
+                _module_with(
+                    attend=lambda q, k, v, mask: attention(q / q.size(-1) ** 0.5, k, v, mask)
+                ),
+            ),
+        ),
+        realistic=lambda: (
+            {"d_model": 128, "nhead": 8},
+            torch.randn(2, 12, 128),
+            *torch.randn(2, 2, 24, 128),
+        ),
     ),
     Exercise(
         "head_focus",

@@ -84,6 +84,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     variables = {
         "TFM_DEVICE": "cpu",
         "TFM_PROGRESS": "0",
+        "TFM_RECORD": "0",  # so that solving an exercise changes no later output
         "MPLBACKEND": INLINE,
         "PYTHONWARNDEFAULTENCODING": "1",
         "PYTHONWARNINGS": os.environ["PYTHONWARNINGS"] + ",error::EncodingWarning:__main__",

@@ -21,6 +21,7 @@ from .applied.efficiency import median_seconds, peak_memory, prune_units
 from .applied.entities import bio_tags, entity_scores, find_entities
 from .applied.experiments import mean_interval, sweep
 from .applied.fast_classifier import FastClassifier, adversarial_loss
+from .applied.keeping import load_model, save_model
 from .applied.lstm import LSTMClassifier
 from .applied.metrics import ClassReport, class_report
 from .applied.ngrams import common_ngrams
@@ -42,7 +43,13 @@ from .applied.subwords import Subwords
 from .applied.tagging import CRF, Tagger
 from .applied.text_classifier import TextClassifier
 from .applied.train_classifier import train_classifier
-from .applied.user_files import read_labelled, read_tagged, read_texts, write_predictions
+from .applied.user_files import (
+    read_labelled,
+    read_pairs,
+    read_tagged,
+    read_texts,
+    write_predictions,
+)
 from .applied.user_files.vectors import read_vectors
 from .core.attention import (
     KeyValueCache,
@@ -79,7 +86,8 @@ if TYPE_CHECKING:
     from .course.checking import Feedback, check
     from .course.grading.asserting import assert_passes
     from .course.mysteries import mystery
-    from .course.record import course_progress
+    from .course.pieces import my_pieces
+    from .course.progress import course_progress
     from .diagnosis import Finding, Report, diagnose, diagnose_data, diagnose_history
     from .diagnosis.faults import troubleshooting_table
 
@@ -87,7 +95,8 @@ _ON_FIRST_USE = {
     "course.checking": ("Feedback", "check"),
     "course.grading.asserting": ("assert_passes",),
     "course.mysteries": ("mystery",),
-    "course.record": ("course_progress",),
+    "course.pieces": ("my_pieces",),
+    "course.progress": ("course_progress",),
     "diagnosis": ("Finding", "Report", "diagnose", "diagnose_data", "diagnose_history"),
     "diagnosis.faults": ("troubleshooting_table",),
 }
@@ -104,14 +113,14 @@ __all__ = [
     "course_progress", "date_pairs", "diagnose", "diagnose_data", "diagnose_history",
     "entity_scores", "evaluate", "fill_blanks", "find_bert", "find_entities", "fit",
     "fused_attention", "generate", "greedy_decode", "grouped_split", "join_heads", "load_bert",
-    "load_news", "load_news_large", "load_poems", "load_reviews", "load_sentence_pairs",
-    "load_tagged_news", "local_bert", "make_batches", "make_pair_batches", "masked_mean",
-    "mean_interval", "median_seconds", "mystery", "pad", "padding_mask", "peak_memory",
-    "pick_device", "progress", "prune_units", "quantise_int8", "read_labelled", "read_prefix",
-    "read_tagged", "read_texts", "read_vectors", "recall_task", "rope", "sampling_probabilities",
-    "set_language", "sinusoids", "split", "split_heads", "stratified_split", "subsequent_mask",
-    "sweep", "teacher_forcing_loss", "train_classifier", "troubleshooting_table", "warmup_cosine",
-    "write_predictions",
+    "load_model", "load_news", "load_news_large", "load_poems", "load_reviews",
+    "load_sentence_pairs", "load_tagged_news", "local_bert", "make_batches", "make_pair_batches",
+    "masked_mean", "mean_interval", "median_seconds", "my_pieces", "mystery", "pad", "padding_mask",
+    "peak_memory", "pick_device", "progress", "prune_units", "quantise_int8", "read_labelled",
+    "read_pairs", "read_prefix", "read_tagged", "read_texts", "read_vectors", "recall_task", "rope",
+    "sampling_probabilities", "save_model", "set_language", "sinusoids", "split", "split_heads",
+    "stratified_split", "subsequent_mask", "sweep", "teacher_forcing_loss", "train_classifier",
+    "troubleshooting_table", "warmup_cosine", "write_predictions",
 ]  # fmt: skip
 
 

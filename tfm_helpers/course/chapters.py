@@ -7,6 +7,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,12 +69,41 @@ class ExerciseCells(NamedTuple):
     check: Cell
 
 
+class Piece(NamedTuple):
+    """An exercise whose answer becomes a part of the learner's own Transformer."""
+
+    name: str  # of the function or the class, such as my_attention
+    exercise: str  # the name that `check` knows
+    notebook: Path
+
+    @property
+    def chapter(self) -> str:
+        return self.notebook.name[:2]
+
+
 def chapter_files() -> list[Path]:
     return sorted(course_folder().glob("[0-9][0-9]_*.ipynb"))
 
 
 def all_chapters() -> list[Chapter]:
     return [Chapter.at(path) for path in chapter_files()]
+
+
+@cache
+def all_pieces() -> dict[str, Piece]:
+    """Those of every chapter, in order. Their stubs are tagged `piece`."""
+    pieces = {}
+    for path in chapter_files():
+        cells = json.loads(path.read_bytes())["cells"]
+        marked = [cell for cell in cells if {"exercise", "check"} & set(tags_of(cell))]
+        for stub, check in pairwise(marked):
+            if "piece" in tags_of(stub) and (call := CHECK_CALL.search(text_of(check))):
+                pieces[call[2]] = Piece(call[2], call[1], path)
+    return pieces
+
+
+def piece_of(exercise: str) -> Piece | None:
+    return next((piece for piece in all_pieces().values() if piece.exercise == exercise), None)
 
 
 def material_folder(notebook: Path) -> Path:

@@ -9,10 +9,12 @@ import difflib
 import math
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from torch import Tensor
 
 from ..support.language import say
+from .chapters import Piece, all_pieces, piece_of
 from .comparing import (
     columns,
     difference,
@@ -27,8 +29,10 @@ from .exercise import Case, Exercise, Question
 from .feedback import Feedback
 from .finding_exercises import BrokenChapterError, all_exercises, find_exercise
 from .gradients import gradient_fault, solution_gradients
+from .keeping import keep, namespace_of
+from .modules import UNWRITTEN, any_fault, as_functions, building_fault, dropout_fault
 from .recognising import Trial, recognise
-from .record import note_pass
+from .record import note_pass, recording
 from .running import (
     Call,
     Function,
@@ -41,6 +45,7 @@ from .running import (
     show_error,
     side_effect,
 )
+from .solutions import our_piece
 
 Problem = tuple[str, str]  # a sentence on what failed, and the evidence
 
@@ -54,11 +59,23 @@ SLOW = 1_000_000
 def check(name: str, answer: object) -> Feedback:
     """Test your answer to the exercise `name`. It never raises, and keeps the random state.
 
-    In your copy of the course, a pass is noted for `course_progress`.
+    In your copy of the course, a pass is noted for `course_progress`, and a piece of the
+    Transformer that passes is kept in my_transformer.py.
     """
+    feedback = examine(name, answer, alone=True)
+    if feedback.passed:
+        note_pass(name)
+        if recording() and (piece := piece_of(name)):
+            return Feedback("passed", _hinted(feedback.message, keep(piece, answer)))
+    return feedback
+
+
+def examine(name: str, answer: object, alone: bool = False) -> Feedback:
+    """`check`, leaving no record. While a piece is examined `alone`, the others are ours."""
     with own_state():
         try:
-            feedback = _judge(name, answer)
+            with _among_ours(piece_of(name) if alone else None, answer):
+                return _judge(name, answer)
         except KeyboardInterrupt:
             raise
         except BrokenChapterError as error:
@@ -67,9 +84,22 @@ def check(name: str, answer: object) -> Feedback:
         except BaseException as error:  # such as a result too odd to be compared or printed
             message = say("Your answer could not be examined: {error}", error=outline(error))
             return Feedback("error", message)
-    if feedback.passed:
-        note_pass(name)
-    return feedback
+
+
+@contextmanager
+def _among_ours(piece: Piece | None, answer: object) -> Iterator[None]:
+    """So a piece is not blamed for another that is wrong, or that is not written yet."""
+    namespace = namespace_of(answer) if piece else {}
+    others = [other for other in all_pieces().values() if piece and other != piece]
+    ours = {other.name: our_piece(other) for other in others}
+    theirs = {name: namespace[name] for name in ours if name in namespace}
+    namespace.update(ours)
+    try:
+        yield
+    finally:
+        for name in ours:
+            del namespace[name]
+        namespace.update(theirs)
 
 
 def _judge(name: str, answer: object) -> Feedback:
@@ -93,7 +123,29 @@ def _judge(name: str, answer: object) -> Feedback:
             kind=type(answer).__name__,
         )
         return Feedback("error", message)
-    return _judge_function(exercise, answer)
+    if isinstance(exercise.solution, type):
+        return _judge_module(exercise, answer)
+    return _judge_function(*as_functions(exercise, answer))
+
+
+def _judge_module(exercise: Exercise, answer: Function) -> Feedback:
+    name, fault = exercise.name, building_fault(exercise, answer)
+    if fault is None:
+        feedback = _judge_function(*as_functions(exercise, answer))
+        if not feedback.passed or (fault := dropout_fault(exercise, answer)) is None:
+            return feedback
+    if fault.code == UNWRITTEN:
+        return Feedback(
+            "not_attempted", _hinted(say("{name}: not attempted yet.", name=name), fault.sentence)
+        )
+    message = f"{_not_yet(name, fault.sentence)}\n\n{fault.evidence}".rstrip()
+    if exercise.planted is not None and fault == any_fault(exercise, exercise.planted):
+        verdict = say("{name}: not attempted yet, or the bug is still there.", name=name)
+        return Feedback("not_attempted", verdict)
+    for mistake in exercise.mistakes:  # the chapter may have advice of its own
+        if fault.code and fault == any_fault(exercise, mistake.example):
+            return Feedback("wrong", _not_yet(name, say(mistake.advice)), mistake.code)
+    return Feedback("wrong" if fault.code else "error", message, fault.code)
 
 
 def _judge_choice(question: Question, answer: object) -> Feedback:

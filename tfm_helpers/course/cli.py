@@ -10,7 +10,7 @@ from ..support.material import course_folder
 from . import data_command
 from .grading import commands as grading
 from .lab import open_lab
-from .record import course_progress, for_terminal
+from .progress import course_progress, for_terminal
 from .workspace import CopyReport, copy_course, language_of
 
 

@@ -23,6 +23,7 @@ SUMMARY = "readme-summary"  # the one passage that is no cell: it translates the
 CODE_MARK = "<!-- code -->"
 # Cells whose stored output is the helpers' English. Running them gives the Chinese.
 SPEAKS = re.compile(r"\b(check|diagnose\w*|troubleshooting_table|course_progress)\(")
+STANDING_IN = "Ours, standing in:"  # what `my_pieces` prints while nothing is attempted
 DIAGRAM = re.compile(r'plots\.diagram\("(\w+)"\)\nplt\.show\(\)')
 PACKAGE_LINK = re.compile(rb"\[(`[^`]+`)\]\(\.\./tfm_helpers/[^)]*\)")
 
@@ -104,6 +105,8 @@ def _for_the_notebook(chinese: str, english: str) -> str:
 
 def _renew_outputs(cell: dict[str, Any], source: str) -> None:
     """Draw diagrams again, so that they are there to be read before anything is run."""
+    for output in (output for output in cell["outputs"] if "text" in output):
+        output["text"] = [line.replace(STANDING_IN, say(STANDING_IN)) for line in output["text"]]
     if diagram := DIAGRAM.fullmatch(source):
         for output in cell["outputs"]:
             output["data"]["image/png"] = _draw(diagram[1])

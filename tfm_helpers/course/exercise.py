@@ -6,6 +6,7 @@ Below the three classes stands what the exercises of several chapters share.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,6 +36,10 @@ class Exercise:
     `realistic` makes one case of real size and range, and `hazard` says what goes wrong there.
     `constants` names the arguments for which an answer need not have the solution's gradients.
     If the result can be had by listing every possibility, `listable` makes a case with 2 ** 18.
+
+    If `solution` is a module's class, a case is the settings for `__init__`, as a dict, and then
+    the arguments of `forward`. Where several results are right, `through` wraps each function in
+    one whose results must agree. A `retired` exercise stands in no chapter, only in older copies.
     """
 
     name: str
@@ -48,6 +53,8 @@ class Exercise:
     hazard: str = ""
     constants: tuple[str, ...] = ()
     listable: Callable[[], Case] | None = None
+    through: Callable[[Callable[..., Any]], Callable[..., object]] | None = None
+    retired: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,12 @@ SMALL_PROBABILITIES = (
     "A trained model's logits can lie this far apart. Then exp overflows, and a small probability "
     "underflows to 0, whose logarithm is infinite. Can you work with logarithms all the way?"
 )
+
+
+def variant(module: type, **methods: Callable[..., object]) -> type:
+    """A module's class with other methods, as the example of a mistake."""
+    return type(module.__name__, (module,), methods)
+
 
 Weigh = Callable[[Tensor, int], Tensor]
 

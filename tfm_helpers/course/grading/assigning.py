@@ -16,7 +16,7 @@ from nbgrader.preprocessors import IncludeHeaderFooter, InstantiateTests, SaveCe
 
 from ...support.atomic import write_atomically
 from ...support.language import current_language, say, speaking
-from ..chapters import HomeworkItem
+from ..chapters import HomeworkItem, all_pieces
 from .material import EXERCISE_POINTS, QUESTION_POINTS, SELECTION, Task, read_material
 
 RECORD = ".tfm-assignments.json"  # the hash of each file when it was written
@@ -97,6 +97,9 @@ def _set_up(lesson: str, tasks: list[Task]) -> str:
             is_import = isinstance(statement, ast.Import | ast.ImportFrom)
             (imports if is_import else others).insert(0, text)
             wanted |= set() if is_import else set(re.findall(r"\w+", text))
+    given |= {task.answer for task in tasks}
+    for name in (name for name in all_pieces() if name in wanted - given):
+        others.append(f'{name} = tfm.my_pieces("{name}")')
     if current_language() != "en":
         others.append(f'tfm.set_language("{current_language()}")')
     first, rest = IMPORTS.split("\n", 1)

@@ -26,6 +26,8 @@ from ..checking import check
 from ..exercise import Exercise
 from ..feedback import Feedback
 from ..finding_exercises import all_exercises
+from ..keeping import functions_of
+from ..modules import as_functions
 
 MAX_MESSAGE = 4000
 # A process beside this one, since no thread can interrupt an endless loop inside a C function.
@@ -123,12 +125,14 @@ def _outcome(feedback: Feedback) -> Event:
 
 def _calls_solution(exercise: Exercise, answer: Callable[..., object]) -> bool:
     called = set()
+    solutions = functions_of(exercise.solution)
+    exercise, answer = as_functions(exercise, answer)
     case = copy.deepcopy(next(iter(exercise.cases())))
     sys.setprofile(lambda frame, event, argument: called.add(id(frame.f_code)))
     with suppress(Exception):
         answer(*case)
     sys.setprofile(None)
-    return id(getattr(exercise.solution, "__code__", None)) in called
+    return any(id(function.__code__) in called for function in solutions)
 
 
 def _describe(error: BaseException, name: str) -> Event:

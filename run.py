@@ -12,6 +12,7 @@ python run.py test [pytest arguments]       unit tests and the core chapters
 python run.py test --all [pytest arguments] also the slow tests and every other notebook
 python run.py refresh [arguments]           rerun notebooks, and write the links and the tables
 python run.py bench [arguments]             run the benchmarks
+python run.py minutes [NN ...]              how long each chapter takes to work through
 python run.py translations [arguments]      list the cells whose Chinese needs work
 python run.py slides [arguments]            cut the chapters into slides
 """
@@ -78,7 +79,7 @@ def command_for(arguments: list[str]) -> list[str]:
         return [str(ROOT / "tools" / "pack.py"), *rest]
     if name == "test":
         return pytest_command(rest)
-    if name in ("refresh", "translations", "slides"):
+    if name in ("refresh", "minutes", "translations", "slides"):
         return ["-m", f"tools.{name}", *rest]
     if name == "bench":
         return ["-m", "benchmarks", *rest]

@@ -12,7 +12,7 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
-from tfm_helpers.course.chapters import METADATA_KEY, chapter_files
+from tfm_helpers.course.chapters import METADATA_KEY, chapter_files, tags_of
 
 from . import pages
 
@@ -32,8 +32,12 @@ def chapters(prefixes: list[str]) -> list[Path]:
 
 
 def execute(notebook: nbformat.NotebookNode) -> None:
-    """Run it in place, on the CPU unless TFM_DEVICE says otherwise, in an empty folder."""
-    env = {"TFM_DEVICE": "cpu", **os.environ, "TFM_PROGRESS": "0"}
+    """Run it in place, on the CPU unless TFM_DEVICE says otherwise, in an empty folder.
+
+    One thread makes the figures that the prose quotes the same for any number of cores.
+    """
+    env = {"TFM_DEVICE": "cpu", "TFM_STORING": "1", **os.environ, "TFM_PROGRESS": "0"}
+    env |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     for name in ("PYTHONWARNDEFAULTENCODING", "MPLBACKEND"):
         env.pop(name, None)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -43,6 +47,7 @@ def execute(notebook: nbformat.NotebookNode) -> None:
             record_timing=False,
             store_widget_state=False,
             coalesce_streams=True,
+            allow_error_names=["AssertionError"],  # `refresh` decides what a failed one means
         )
         client.execute(cwd=folder, env=env)
     for cell in notebook.cells:
@@ -59,18 +64,28 @@ def shrink(png: str) -> str:
     return base64.b64encode(packed.getvalue()).decode("ascii")
 
 
-def refresh(path: Path) -> None:
+def refresh(path: Path) -> list[str]:
+    """Returns the guards that failed. Their run is stored, since the prose needs its figures."""
+    failed = []
     notebook = nbformat.read(path, as_version=4)
     execute(notebook)
     ours = {METADATA_KEY: notebook.metadata.get(METADATA_KEY, {})}
     notebook.metadata = nbformat.from_dict(METADATA | ours)  # without this machine's versions
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
+            if output.output_type == "error":
+                failed.append(f"{path.name}, cell {cell.id}: {output.evalue}")
+                if "timing" in tags_of(cell):
+                    raise SystemExit(
+                        f"{failed[-1]}\nThe timings contradict the text, so nothing was saved. "
+                        "Run it again while nothing else runs on the machine."
+                    )
             if output.get("name") == "stderr":
                 raise SystemExit(f"{path.name} was not saved. Cell {cell.id} warns:\n{output.text}")
             if "image/png" in output.get("data", {}):
                 output.data["image/png"] = shrink(output.data["image/png"])
     path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+    return failed
 
 
 def main() -> None:
@@ -79,17 +94,20 @@ def main() -> None:
     parser.add_argument("--no-run", action="store_true", help="only write the links and tables")
     options = parser.parse_args()
     paths = chapters(options.chapters)
+    failed = []
     for path in [] if options.no_run else paths:
         started = time.perf_counter()
-        refresh(path)
+        failed += refresh(path)
         print(
             f"{path.name}: {time.perf_counter() - started:.0f} s, {path.stat().st_size // 1000} kB",
             flush=True,
         )
     try:
-        pages.write()
+        pages.write(paths)
     except ValueError as error:
-        raise SystemExit(str(error)) from None
+        failed.append(str(error))
+    if failed:
+        raise SystemExit("\n".join(["To mend:", *failed]))
 
 
 if __name__ == "__main__":

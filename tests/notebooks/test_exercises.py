@@ -41,7 +41,8 @@ def test_folded_solutions_pass(chapter):
 
 def test_each_exercise_stands_in_one_chapter(chapters):
     calls = [cell.source for chapter in chapters for cell in chapter.tagged("check")]
-    assert sorted(re.search(r'"(\w+)"', call)[1] for call in calls) == sorted(EXERCISES)
+    current = [name for name, each in EXERCISES.items() if not getattr(each, "retired", False)]
+    assert sorted(re.search(r'"(\w+)"', call)[1] for call in calls) == sorted(current)
 
 
 @pytest.mark.parametrize("name", EXERCISES, ids=lambda name: name)

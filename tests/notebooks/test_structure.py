@@ -6,7 +6,10 @@ import re
 
 import tfm_helpers
 from tfm_helpers.applied.public_data.catalogue import CATALOGUE
-from tfm_helpers.course.chapters import Chapter, find_exercises, find_questions
+from tfm_helpers.course.chapters import Chapter, all_pieces, find_exercises, find_questions
+from tools.minutes import minutes
+
+EQUALITY = re.compile(r"==|\bequal\(|close\(")
 
 
 def test_it_has_the_parts_of_a_chapter(chapter):
@@ -19,6 +22,7 @@ def test_it_has_the_parts_of_a_chapter(chapter):
     assert len(list(chapter.exercises())) >= 3
     for cell in chapter.tagged("solution"):
         assert "<summary>Hint" in cell.source and "<summary>Solution" in cell.source
+        assert cell.source.endswith("</details>\n\n---"), cell.id  # and the lesson goes on below
     assert sum("image/png" in output.get("data", {}) for output in chapter.outputs) >= 2
     assert chapter.prose.count("<details>") == chapter.prose.count("</details>")
 
@@ -86,7 +90,36 @@ def test_answers_and_lesson_share_no_names(chapter):
             targets = [t.id for t in node.targets] if isinstance(node, ast.Assign) else []
             names = [node.name] if isinstance(node, ast.FunctionDef | ast.ClassDef) else targets
             assert all(name.lower().startswith("my") for name in names), cell.id
+    borrowed = {name for name, piece in all_pieces().items() if piece.notebook != chapter.path}
     for cell in chapter.code:
         if cell not in chapter.tagged("exercise", "check"):
-            names = [n.id for n in ast.walk(ast.parse(cell.source)) if isinstance(n, ast.Name)]
-            assert not [name for name in names if name.startswith("my_")], cell.id
+            names = {n.id for n in ast.walk(ast.parse(cell.source)) if isinstance(n, ast.Name)}
+            answers = {name for name in names if re.match("my_|My[A-Z]", name)}
+            assert answers <= borrowed, cell.id
+
+
+def test_asserts_stand_in_collapsed_guards_and_say_what_they_guard(chapter):
+    assert chapter.tagged("guard")
+    for cell in chapter.code:
+        asserts = [n for n in ast.walk(ast.parse(cell.source)) if isinstance(n, ast.Assert)]
+        if cell in chapter.tagged("guard"):
+            assert cell.metadata.jupyter.source_hidden and not cell.outputs, cell.id
+            assert cell.source.startswith("# Checks the text") and "assert" in cell.source, cell.id
+            assert all(node.msg for node in asserts), cell.id
+        else:  # only an equality that is itself the lesson, and never beside a figure
+            assert all(EQUALITY.search(ast.unparse(node.test)) for node in asserts), cell.id
+            assert not (asserts and "plt.show()" in cell.source), cell.id
+
+
+def test_its_minutes_are_honest(chapter):
+    stated = int(re.search(r"\*\*Time:\*\* about (\d+) minutes", chapter.cells[0].source)[1])
+    sittings = minutes(chapter.cells).sittings
+    assert abs(stated - sum(sittings)) <= 5.5 and max(sittings) < 60.5, sittings
+    assert ("sittings" in chapter.cells[0].source) == (len(sittings) > 1)
+
+
+def test_each_of_its_pieces_is_put_to_use(chapter):
+    own = [name for name, piece in all_pieces().items() if piece.notebook == chapter.path]
+    printed = "".join(output.get("text", "") for output in chapter.outputs)
+    assert [name for name in own if f"{name} ({chapter.path.name[:2]})" not in printed] == []
+    assert chapter.tagged("yours") or not own

@@ -30,7 +30,7 @@ from .feedback import Feedback
 from .finding_exercises import BrokenChapterError, all_exercises, find_exercise
 from .gradients import gradient_fault, solution_gradients
 from .keeping import keep, namespace_of
-from .modules import UNWRITTEN, any_fault, as_functions, building_fault, dropout_fault
+from .modules import UNWRITTEN, as_functions, building_fault, dropout_fault, has_fault
 from .recognising import Trial, recognise
 from .record import note_pass, recording
 from .running import (
@@ -139,11 +139,11 @@ def _judge_module(exercise: Exercise, answer: Function) -> Feedback:
             "not_attempted", _hinted(say("{name}: not attempted yet.", name=name), fault.sentence)
         )
     message = f"{_not_yet(name, fault.sentence)}\n\n{fault.evidence}".rstrip()
-    if exercise.planted is not None and fault == any_fault(exercise, exercise.planted):
+    if exercise.planted is not None and has_fault(exercise, exercise.planted, fault):
         verdict = say("{name}: not attempted yet, or the bug is still there.", name=name)
         return Feedback("not_attempted", verdict)
     for mistake in exercise.mistakes:  # the chapter may have advice of its own
-        if fault.code and fault == any_fault(exercise, mistake.example):
+        if fault.code and has_fault(exercise, mistake.example, fault):
             return Feedback("wrong", _not_yet(name, say(mistake.advice)), mistake.code)
     return Feedback("wrong" if fault.code else "error", message, fault.code)
 

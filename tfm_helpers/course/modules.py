@@ -82,9 +82,14 @@ def _forward(kind: Any, training: bool = False) -> Function:
     return forward
 
 
-def any_fault(exercise: Exercise, kind: Function) -> ModuleFault | None:
-    with quietly():
-        return building_fault(exercise, kind) or dropout_fault(exercise, kind)
+def has_fault(exercise: Exercise, kind: Function, fault: ModuleFault) -> bool:
+    """Whether the example of a mistake is at fault in the same way."""
+    if fault.code != "wrong_start":  # only that needs a module of real size
+        exercise = replace(exercise, realistic=None)
+    found = building_fault(exercise, kind)
+    if found is None and fault.code in ("dropout_unused", "dropout_misplaced"):
+        found = dropout_fault(exercise, kind)
+    return found is not None and (found.code, found.sentence) == (fault.code, fault.sentence)
 
 
 # ---- How it is built
@@ -262,7 +267,9 @@ def dropout_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
     for case in _cases_with_dropout(exercise, 1.0):
         with quietly():
             expected, got = (run(_forward(k, True), case) for k in (exercise.solution, kind))
-            in_eval = run(_forward(kind), case)
+            right, in_eval = (run(_forward(k), case) for k in (exercise.solution, kind))
+        if not same(right, in_eval, exercise.tolerance):
+            return None  # its fault is another
         if same(expected, got, exercise.tolerance):
             continue
         if same(in_eval, got, exercise.tolerance):

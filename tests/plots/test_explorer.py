@@ -17,6 +17,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import tfm_helpers as tfm
+from tests.diagnosis import hand_written
 from tfm_helpers import plots
 from tfm_helpers.applied.fast_classifier import FastClassifier
 from tfm_helpers.course.lab import WIDGET_VIEW
@@ -109,6 +110,79 @@ def test_an_encoder_decoder_has_three_kinds_of_attention(eos_bias):
         assert_shows(widget, layers, view)
 
 
+@pytest.mark.parametrize("attend", hand_written.STYLES)
+@pytest.mark.parametrize("text", [TEXT, "喝茶喝茶", "茶"])  # 4 is also the width of a head
+def test_a_hand_written_classifier_shows_its_own_weights_with_steps(attend, text):
+    model = hand_written.Classifier(attend)
+    widget = plots.explore(model, text, VOCAB)
+    weights = [layer.self_attention.weights for layer in model.encoder.layers]
+    assert_shows(widget, weights)
+    assert torch.equal(sent(widget)["weights"], weights[-1][0]) and model.training
+
+
+@pytest.mark.parametrize("attend", hand_written.STYLES)
+def test_the_steps_of_hand_written_attention_have_its_vectors_and_its_mask(attend):
+    module, x, mask = hand_written.Attention(attend), torch.randn(1, 4, 16), tfm.subsequent_mask(4)
+    got = sent(plots.explore(lambda text: (module(x, x, x, mask), list(text))[1], "abcd"))
+    for name, w in {"query": module.w_q, "key": module.w_k, "value": module.w_v}.items():
+        assert_close(got[name], tfm.split_heads(w(x), 4)[0])
+    assert torch.equal(got["mask"], mask.expand(4, 4, 4))
+
+
+@pytest.mark.parametrize("attend", hand_written.STYLES)
+@pytest.mark.parametrize("text", [TEXT, "茶"])
+def test_a_hand_written_translator_has_three_kinds_of_attention(attend, text, monkeypatch):
+    monkeypatch.setattr(package.readers, "MAX_WRITTEN", len(text))  # so no shape tells the kinds
+    model = hand_written.Translator(attend)
+    targets = tfm.Vocabulary.build(["stuvwxyz"], min_freq=1, specials=["<bos>", "<eos>"])
+    model.head.bias.data[[0, 3]] = torch.tensor([100.0, -100.0])  # padding is never written
+    widget, ids = plots.explore(model, text, VOCAB, targets), torch.tensor([VOCAB.encode(text)])
+    (written,) = tfm.greedy_decode(model, ids, bos_id=2, eos_id=3, max_len=len(text))
+    assert widget._scene["writes"] == targets.decode(written)
+    model.eval()(ids, torch.tensor([[2, *written[:-1]]]))
+    decoder = model.decoder.layers
+    assert_shows(widget, [layer.cross_attention.weights for layer in decoder], 0)
+    assert_shows(widget, [layer.self_attention.weights for layer in model.encoder.layers], 1)
+    assert_shows(widget, [layer.self_attention.weights for layer in decoder], 2)
+
+
+@pytest.mark.parametrize(
+    "weigh",
+    [
+        lambda scores: scores.softmax(dim=-1),  # not scaled
+        lambda scores: (scores / 2 + torch.arange(3)).softmax(dim=-1),
+        lambda scores: (scores / 2).softmax(dim=-1).flip(-1),  # changed after the softmax
+        lambda scores: scores.masked_fill(torch.ones(3, 3).triu() > 0, -math.inf).softmax(dim=-1),
+    ],
+)
+def test_another_formula_by_hand_gets_its_true_weights_and_no_steps(weigh):
+    q, k, v = torch.randn(3, 1, 2, 3, 4)
+    got = sent(plots.explore(lambda text: (weigh(q @ k.mT) @ v, list(text))[1], "abc"))
+    assert list(got) == ["weights"]
+    assert_close(got["weights"], weigh(q @ k.mT)[0], equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda x: (x @ x.mT).softmax(dim=-1),  # the weights are never used
+        lambda x: (x @ x.mT).softmax(dim=-2) @ x,
+        lambda x: (x @ x.mT).exp() @ x,
+        lambda x: torch.eye(3) @ x,
+    ],
+)
+def test_what_only_looks_like_attention_is_not_shown(compute):
+    x = torch.arange(12.0).view(1, 3, 4) / 5
+    with pytest.raises(ValueError, match="No attention was found"):
+        plots.explore(lambda text: (compute(x), list(text))[1], "abc")
+
+
+def test_attention_pooling_is_no_layer():
+    model, query = tfm.LanguageModel(len(VOCAB), **SIZES), torch.randn(1, 1, len(VOCAB))
+    widget = plots.explore(lambda ids: tfm.attention(query, *[model(ids)] * 2), TEXT, VOCAB)
+    assert widget._scene["layers"] == 2
+
+
 @pytest.mark.slow
 def test_hugging_faces_bert_has_steps_too():
     transformers = pytest.importorskip("transformers")
@@ -163,12 +237,13 @@ def test_the_mask_is_the_one_that_the_module_was_given(shape, by_name):
 
         def read(text, mask=mask):
             module(x, x, x, mask=mask) if by_name else module(x, x, x, mask)
-            module(x, x, x, ~mask, return_weights=True)  # not recorded, and it changes nothing
+            module(x, x, x, ~mask, return_weights=True)
             return list(text)
 
-        got = sent(plots.explore(read, "abcd"))
-        assert_close(got["weights"], module(x, x, x, mask, return_weights=True)[1][0])
-        assert torch.equal(got["mask"], mask.expand(1, 2, 4, 4)[0])
+        for layer, given in enumerate([mask, ~mask]):
+            got = sent(plots.explore(read, "abcd", layer=layer))
+            assert_close(got["weights"], module(x, x, x, given, return_weights=True)[1][0])
+            assert torch.equal(got["mask"], given.expand(1, 2, 4, 4)[0])
     assert not module._forward_hooks
 
 
@@ -298,6 +373,39 @@ def test_unknown_tokens_are_named():
     assert ask(widget, text="小猫狗") == "The model does not know: 狗. It knows: 小猫 桌子"
 
 
+def even(ids):
+    return {"weights": torch.ones(ids.size(1), ids.size(1))}
+
+
+def test_punctuation_that_a_model_cannot_read_is_left_out_and_named():
+    words = ["小猫", "没跳上", "桌子", "因为", "它", "太累了", "！"]
+    widget = plots.explore(even, "小猫没跳上桌子，因为它太累了。", words)
+    assert widget._scene["tokens"] == words[:-1]
+    assert widget._scene["warning"].endswith("left out: ， 。")
+    assert not ask(widget, text="小猫！") and widget._scene["tokens"] == ["小猫", "！"]
+    assert "does not know: 狗." in ask(widget, text="狗，小猫")
+    assert "does not know: 。." in ask(widget, text="。")
+
+
+def test_a_gloss_stands_under_every_token_of_the_longest_word_but_not_in_chinese():
+    glosses = {"家": "family", "家里": "at home", "茶": "tea", "酒": "wine"}
+    widget = plots.explore(classifier(), "家里喝茶家", glosses=glosses)
+    assert widget._scene["glosses"] == ["at home", "at home", "", "tea", "family"]
+    assert widget._setup["words"] == list(glosses.items())
+    cross = plots.explore(torch.ones(1, 2), "茶", key_tokens=["酒", "家里"], glosses=glosses)
+    assert cross._scene["keyGlosses"] == ["wine", "at home"] and not cross._setup["words"]
+    with speaking("zh"):
+        widget = plots.explore(classifier(), "家里喝茶家", glosses=glosses)
+    assert not any(widget._scene["glosses"])
+    assert widget._setup["words"] == [(word, "") for word in glosses]
+
+
+def test_without_glosses_only_a_small_vocabulary_gives_the_words_to_click():
+    widget = plots.explore(even, "a", iter(["<pad>", "<unk>", "a", "b"]))
+    assert widget._setup["words"] == [("a", ""), ("b", "")]
+    assert not plots.explore(even, "1", [str(n) for n in range(41)])._setup["words"]
+
+
 def test_modes_and_random_state_stay_even_if_the_function_fails():
     model = tfm.LanguageModel(len(VOCAB), **SIZES)
     model.head.eval()
@@ -356,7 +464,11 @@ EYE, MODEL = torch.eye(2), nn.Identity()
         ([MODEL, TEXT], {}, "needs its vocabulary"),
         ([MODEL, TEXT, {"a": 1}], {}, "must be a Vocabulary"),
         ([MODEL, TEXT, VOCAB], {}, "No attention was found"),
-        ([MODEL, TEXT, VOCAB, VOCAB], {}, "only for a tfm.EncoderDecoder"),
+        ([len, TEXT, VOCAB, VOCAB], {}, "only for a module"),
+        ([hand_written.Translator(), TEXT, VOCAB], {}, "both its vocabularies"),
+        ([hand_written.Translator(), TEXT, VOCAB, TARGETS], {}, "both its vocabularies"),
+        ([EYE], {"glosses": ["a"]}, "glosses must be"),
+        ([EYE], {"glosses": {"a": 1}}, "glosses must be"),
         ([len, TEXT], {}, "must return the list of tokens"),
         ([lambda _: F.scaled_dot_product_attention(*torch.ones(3, 2, 1, 1)), TEXT], {}, "has 2"),
     ],

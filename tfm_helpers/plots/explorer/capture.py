@@ -3,6 +3,7 @@
 Our layers and Hugging Face's all end in `F.scaled_dot_product_attention`. Listening there gives
 the vectors as they were used, after RoPE and with the cache's keys. A `MultiHeadAttention` may hand
 that function another mask than it was given, so its mask is read from its own arguments.
+Attention that is written out by hand is left to `by_hand`.
 """
 
 import inspect
@@ -18,7 +19,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ...core.attention import MultiHeadAttention
-from .reading import Layer, check_length
+from .by_hand import ByHand
+from .reading import MASKED, Layer, check_batch, check_length, copied
 
 
 def capture(function: Callable[..., Any], *inputs: Any) -> tuple[Any, list[Layer]]:
@@ -37,6 +39,8 @@ def capture(function: Callable[..., Any], *inputs: Any) -> tuple[Any, list[Layer
             undo.callback(setattr, module, "training", module.training)
             if type(module).forward is MultiHeadAttention.forward:
                 undo.enter_context(module.register_forward_hook(take_mask, with_kwargs=True))
+            elif hasattr(module, "w_o"):
+                undo.enter_context(module.register_forward_hook(join_heads))
         module.training, counts[module] = False, len(layers)
 
     def take_mask(module: nn.Module, args: tuple, kwargs: dict, _: object) -> None:
@@ -44,8 +48,13 @@ def capture(function: Callable[..., Any], *inputs: Any) -> tuple[Any, list[Layer
             mask = inspect.signature(module.forward).bind(*args, **kwargs).arguments.get("mask")
             q, k, v = layers[-1].query, layers[-1].key, layers[-1].value
             if mask is not None and q is not None and k is not None and v is not None:
-                with torch.autocast("cpu", enabled=False):
-                    layers[-1] = Layer.from_vectors(q, k, v, mask.cpu().clone())
+                with torch.autocast("cpu", enabled=False):  # This is heard too, and replaced.
+                    layers[counts[module] :] = [Layer.from_vectors(q, k, v, mask.cpu().clone())]
+
+    def join_heads(module: nn.Module, *_: object) -> None:
+        """All that feeds one w_o is one layer, even if a loop computed it head by head."""
+        if threading.get_ident() == thread and len(heads := layers[counts[module] :]) > 1:
+            layers[counts[module] :] = [Layer.from_heads(heads)]
 
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     with ExitStack() as undo, torch.no_grad(), torch.random.fork_rng(gpus), _Listener(layers):
@@ -56,13 +65,17 @@ def capture(function: Callable[..., Any], *inputs: Any) -> tuple[Any, list[Layer
 class _Listener(TorchFunctionMode):
     def __init__(self, layers: list[Layer]):
         super().__init__()
-        self.layers = layers
+        self.layers, self.by_hand = layers, ByHand()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if func is F.scaled_dot_product_attention:
-            with torch.autocast("cpu", enabled=False):
-                self.layers.append(_layer(*args, **(kwargs or {})))
+        kwargs = kwargs or {}
+        result = func(*args, **kwargs)
+        name = getattr(func, "__name__", "").strip("_")
+        with torch.autocast("cpu", enabled=False):
+            if func is F.scaled_dot_product_attention:
+                self.layers.append(_layer(*args, **kwargs))
+            elif layer := self.by_hand.hear(name, [*args, *kwargs.values()], result):
+                self.layers.append(layer)
         return result
 
 
@@ -77,19 +90,16 @@ def _layer(
     enable_gqa: bool = False,
 ) -> Layer:
     """Takes the arguments of `F.scaled_dot_product_attention`."""
-    if query.dim() > 2 and len(query) != 1:
-        raise ValueError(f"The explorer shows one sentence, but the batch has {len(query)}.")
+    if query.dim() > 2:
+        check_batch(len(query))
     queries, keys = query.size(-2), key.size(-2)
     check_length(max(queries, keys))
-    q, k, v = (
-        x.to("cpu", torch.float32, copy=True).reshape(-1, *x.shape[-2:])
-        for x in (query, key, value)
-    )
+    q, k, v = map(copied, (query, key, value))
     k, v = (x.repeat_interleave(len(q) // len(x), dim=0) for x in (k, v))  # heads may share them
     mask, bias = None if attn_mask is None else attn_mask.cpu().clone(), torch.zeros(())
     if mask is not None and mask.is_floating_point():  # it is added to the scores
         added = mask.float()
-        mask = added > -1e4
+        mask = added > MASKED
         bias = added.masked_fill(~mask, 0)
     if is_causal:
         mask = torch.ones(queries, keys, dtype=torch.bool).tril()

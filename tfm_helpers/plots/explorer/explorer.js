@@ -6,9 +6,9 @@ import { Steps } from "./steps.js";
 
 class Explorer {
   constructor(model) {
-    const { texts, language, sentences, head, query } = model.get("_setup");
+    const { texts, language, sentences, words, head, query } = model.get("_setup");
     // `head` is null for all heads. `pointed` stands in for `query` while the mouse is on it.
-    Object.assign(this, { model, texts, sentences, head, query, pointed: null });
+    Object.assign(this, { model, texts, sentences, words, head, query, pointed: null });
     this.node = element("div", "tfm-explorer", ...this.sentenceBar(), this.choices(), this.stage());
     this.node.append(this.details());
     this.node.lang = language;
@@ -43,7 +43,23 @@ class Explorer {
     this.message.setAttribute("role", "alert");
     const examples = labelled(texts.examples, this.examples.node);
     examples.hidden = sentences.length < 2;
-    return [form, examples, this.message, element("p", "ax-waiting", texts.waiting)];
+    return [form, examples, this.wordBar(), this.message, element("p", "ax-waiting", texts.waiting)];
+  }
+
+  /** Buttons that write at the end of the text box, or in place of a sentence that is already shown. */
+  wordBar() {
+    const { texts, words, input } = this;
+    const write = (word) => {
+      const before = this.building || input.value !== this.scene.text ? input.value : "";
+      const gap = /[a-z]$/i.test(before) && /^[a-z]./i.test(word) ? " " : "";
+      [input.value, this.building] = [before + gap + word, true];
+    };
+    const buttons = words.map(([word, gloss]) =>
+      Object.assign(element("button", "", visible(word), ...glossed(gloss)), { onclick: () => write(word) }));
+    const clear = Object.assign(element("button", "ax-clear", texts.clear), { onclick: () => (input.value = "") });
+    const bar = element("div", "ax-bar ax-words", element("span", "ax-label", texts.words), ...buttons, clear);
+    bar.hidden = !words.length;
+    return bar;
   }
 
   choices() {
@@ -137,6 +153,7 @@ class Explorer {
     this.message.textContent = error || scene.warning;
     this.message.classList.toggle("ax-error", Boolean(error));
     if (scene.text !== before?.text) this.input.value = scene.text;
+    this.building = false;
     this.examples.mark(this.sentences.indexOf(scene.text));
     this.note.textContent = scene.note;
     for (const [choice, names, chosen] of [
@@ -185,14 +202,15 @@ class Explorer {
   }
 
   drawTokens() {
-    const { tokens, keyTokens, writes, unknown } = this.scene;
+    const { tokens, keyTokens, glosses, keyGlosses, writes, unknown } = this.scene;
     const word = (token) => element("span", unknown.includes(token) ? "ax-unknown" : "", visible(token));
     const written = (i) => (writes.length ? [element("small", "", `→${visible(writes[i])}`)] : []);
     this.node.classList.toggle("ax-packed", Math.max(tokens.length, keyTokens.length) > ROOMY);
     [this.query, this.pointed] = [Math.min(this.query, tokens.length - 1), null];
-    this.queries.offer(tokens.map((token, i) => [word(token), ...written(i)]));
+    this.queries.offer(tokens.map((token, i) => [word(token), ...glossed(glosses[i]), ...written(i)]));
     this.queries.mark(this.query);
-    update(this.keys, keyTokens.map((token) => element("div", "", word(token), element("small", "", ""))));
+    const key = (token, j) => element("div", "", word(token), ...glossed(keyGlosses[j]), element("small", "", ""));
+    update(this.keys, keyTokens.map(key));
     this.measure();
   }
 
@@ -233,7 +251,8 @@ class Explorer {
 
     const query = visible(tokens[place]);
     const best = largest(weights, 3).filter((j) => weights[j] > 0);
-    const keys = best.map((j) => `${visible(keyTokens[j])} ${decimal(weights[j])}`).join("  ·  ");
+    const named = (j) => fill(texts.lookedAt, { key: visible(keyTokens[j]), weight: decimal(weights[j]) });
+    const keys = best.map(named).join(texts.comma);
     update(this.summary, [fill(best.length ? texts.looks : texts.looksNowhere, { query, keys })]);
     this.drawDetails(place, query);
   }
@@ -249,6 +268,8 @@ class Explorer {
     else if (tensors.query) this.steps.draw(tensors, head, place, keyTokens);
   }
 }
+
+const glossed = (gloss) => (gloss ? [element("span", "ax-gloss", gloss)] : []);
 
 function labelled(label, node) {
   return element("div", "ax-bar", element("span", "ax-label", label), node);

@@ -1,8 +1,11 @@
 """For each kind of model, a function from a sentence to a Reading."""
 
+import inspect
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -10,27 +13,33 @@ from torch import Tensor, nn
 
 from ...applied.fast_classifier import FastClassifier
 from ...applied.text_classifier import TextClassifier
-from ...core.decoding import greedy_decode
-from ...core.models import EncoderDecoder
 from ...core.positions import LearnedPositions, PositionalEncoding
 from ...core.text import PAD, UNK, Vocabulary
 from ...support.devices import device_of
+from ...support.endings import check_finite
 from ...support.language import say
 from ...support.modes import evaluating
 from .capture import capture
-from .reading import MAX_TOKENS, NAMES, Reading, View, check_length, from_parts
+from .reading import MAX_TOKENS, NAMES, NO_ATTENTION, Reading, View, check_length, from_parts
 
 Reader = Callable[[str], Reading]
 MAX_WRITTEN = 128
 SPECIAL = re.compile(r"<\S+>")
 SMALLEST_PIECE = re.compile(r"[A-Za-z]+|\S")  # an English word is never cut
+MOST_WORDS = 40  # a vocabulary up to this size is listed in full
+BOTH_VOCABULARIES = (
+    "An encoder-decoder needs both its vocabularies, the target's with <bos> and <eos>: "
+    "plots.explore(model, text, source_vocab, target_vocab)."
+)
 
 
 def reader_for(subject: Any, vocab: Any, target_vocab: Any) -> Reader:
-    if isinstance(subject, EncoderDecoder):
+    if isinstance(subject, nn.Module) and (target_vocab is not None or _needs_a_target(subject)):
         return _encoder_decoder(subject, vocab, target_vocab)
     if target_vocab is not None:
-        raise ValueError("target_vocab is only for a tfm.EncoderDecoder.")
+        raise ValueError(
+            "target_vocab is only for a module that is called as model(source, target)."
+        )
     if isinstance(subject, TextClassifier):
         return _text_classifier(subject)
     if vocab is not None:
@@ -38,6 +47,17 @@ def reader_for(subject: Any, vocab: Any, target_vocab: Any) -> Reader:
     if isinstance(subject, nn.Module):
         raise ValueError("A model needs its vocabulary: plots.explore(model, text, vocab).")
     return _function_of_text(subject)
+
+
+def words_of(vocab: Iterable[str] | None) -> list[str]:
+    """The words of a vocabulary, if they are few enough to offer as buttons."""
+    words = [] if vocab is None else Speller(vocab, MAX_TOKENS).words
+    return words if len(words) <= MOST_WORDS else []
+
+
+def _needs_a_target(model: nn.Module) -> bool:
+    parameters = inspect.signature(model.forward).parameters.values()
+    return sum(p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD for p in parameters) == 2
 
 
 def _function_of_text(function: Callable[[str], Any]) -> Reader:
@@ -60,12 +80,12 @@ def _function_of_ids(function: Callable[..., Any], vocab: Iterable[str]) -> Read
     spell = Speller(vocab, _longest(model), add_bos=True)
 
     def read(text: str) -> Reading:
-        tokens, ids, unknown = spell(text)
+        tokens, ids, unknown, left_out = spell(text)
         with nullcontext() if model is None else evaluating(model):
             result, layers = capture(function, ids if model is None else ids.to(device_of(model)))
         parts = result if model is None and isinstance(result, Mapping) else {}
         reading = from_parts({"tokens": tokens, **parts}, layers)
-        return Reading(reading.views, reading.note, unknown)
+        return Reading(reading.views, reading.note, unknown, left_out)
 
     return read
 
@@ -75,7 +95,7 @@ def _text_classifier(classifier: TextClassifier) -> Reader:
     spell.longest = 1  # it reads characters, whatever its vocabulary holds
 
     def read(text: str) -> Reading:
-        tokens, _, unknown = spell(text.lower() if classifier.lowercase else text)
+        tokens, _, unknown, _ = spell(text.lower() if classifier.lowercase else text)
         (probabilities,), layers = capture(classifier.probabilities, [text])
         label, share = classifier.labels[probabilities.argmax()], f"{probabilities.max():.0%}"
         note = say("The model's answer: {label} ({share})", label=label, share=share)
@@ -84,37 +104,47 @@ def _text_classifier(classifier: TextClassifier) -> Reader:
     return read
 
 
-def _encoder_decoder(model: EncoderDecoder, vocab: Any, target_vocab: Any) -> Reader:
+def _encoder_decoder(model: nn.Module, vocab: Any, target_vocab: Any) -> Reader:
+    """Any model(source, target) that gives the logits of each next token."""
     if not (
         isinstance(target_vocab, Vocabulary)
-        and len(target_vocab) == model.head.out_features
         and all(special in target_vocab for special in ("<bos>", "<eos>"))
     ):
-        raise ValueError(
-            "An EncoderDecoder needs both its vocabularies, the target's with <bos> and <eos>: "
-            "plots.explore(model, text, source_vocab, target_vocab)."
-        )
-    spell = Speller(vocab, _longest(model.source_embedding))
+        raise ValueError(BOTH_VOCABULARIES)
+    spell = Speller(vocab, _longest(getattr(model, "source_embedding", model)))
     bos, eos = target_vocab["<bos>"], target_vocab["<eos>"]
-    most = min(MAX_WRITTEN, _longest(model.target_embedding))
+    most = min(MAX_WRITTEN, _longest(getattr(model, "target_embedding", model)))
 
     def read(text: str) -> Reading:
-        source, ids, unknown = spell(text)
+        source, ids, unknown, left_out = spell(text)
         ids = ids.to(device_of(model))
-        (written,) = greedy_decode(model, ids, bos_id=bos, eos_id=eos, max_len=most)
-        inputs = [bos, *written][:most]
         with evaluating(model):
-            _, layers = capture(model, ids, torch.tensor([inputs], device=ids.device))
-        target, writes = target_vocab.decode(inputs), target_vocab.decode([*written, eos][:most])
-        depth = len(model.encoder.layers)  # then each decoder layer looks back, and across
-        views = [
-            View(layers[depth + 1 :: 2], target, source, say("cross-attention"), writes),
-            View(layers[:depth], source, source, say("encoder")),
-            View(layers[depth::2], target, target, say("decoder"), writes),
-        ]
+            written: list[int] = []
+            while len(written) < most and eos not in written:
+                logits = check_finite(model(ids, ids.new_tensor([[bos, *written]]))[0, -1])
+                if len(logits) != len(target_vocab):
+                    raise ValueError(BOTH_VOCABULARIES)
+                written.append(int(logits[1:].argmax()) + 1)  # never padding
+            inputs = [bos, *written[:-1]]
+            _, layers = capture(model, ids, ids.new_tensor([inputs]))
+            # With a target of another length than the source, its shape tells each layer's kind.
+            m, n = len(source), 1 if len(source) > 1 else 2
+            _, probes = capture(model, ids, ids.new_full((1, n), bos))
+        target, writes = target_vocab.decode(inputs), target_vocab.decode(written)
+        kinds = {
+            (n, m): View([], target, source, say("cross-attention"), writes),
+            (m, m): View([], source, source, say("encoder")),
+            (n, n): View([], target, target, say("decoder"), writes),
+        }
+        views = []
+        for shape, view in kinds.items():
+            found = [x for x, p in zip(layers, probes, strict=True) if p.weights.shape[1:] == shape]
+            views += [replace(view, layers=found)] if found else []
+        if not views:
+            raise ValueError(NO_ATTENTION)
         gap = "" if Speller(target_vocab, most).longest == 1 else " "
-        note = say("The model writes: {text}", text=gap.join(target_vocab.decode(written)))
-        return Reading(views, note, unknown)
+        answer = gap.join(token for token in writes if token != "<eos>")
+        return Reading(views, say("The model writes: {text}", text=answer), unknown, left_out)
 
     return read
 
@@ -134,6 +164,7 @@ class Typed(NamedTuple):
     tokens: list[str]
     ids: Tensor  # (1, length)
     unknown: list[str]
+    left_out: list[str]
 
 
 class Speller:
@@ -153,13 +184,19 @@ class Speller:
 
     def __call__(self, text: str) -> Typed:
         tokens = self.start + (list(text) if self.longest == 1 else self._words_in(text))
-        check_length(len(tokens), self.limit)
         unknown = list(dict.fromkeys(token for token in tokens if token not in self.ids))
-        if unknown and UNK not in self.ids:
-            message = say("The model does not know: {unknown}. It knows: {known}")
-            raise ValueError(message.format(unknown=some(unknown), known=some(self.words)))
+        left_out: list[str] = []
+        if UNK not in self.ids:  # such a model can do without punctuation, but not without a word
+            tokens = [token for token in tokens if token in self.ids]
+            if (missing := [t for t in unknown if not _is_punctuation(t)]) or not tokens:
+                message = say("The model does not know: {unknown}. It knows: {known}")
+                raise ValueError(
+                    message.format(unknown=some(missing or unknown), known=some(self.words))
+                )
+            unknown, left_out = [], unknown
+        check_length(len(tokens), self.limit)
         ids = [self.ids[token if token in self.ids else UNK] for token in tokens]
-        return Typed(tokens, torch.tensor([ids]), unknown)
+        return Typed(tokens, torch.tensor([ids]), unknown, left_out)
 
     def _words_in(self, text: str) -> list[str]:
         pieces, words, place = list(SMALLEST_PIECE.finditer(text)), [], 0
@@ -172,6 +209,10 @@ class Speller:
         return words
 
 
-def some(tokens: list[str], most: int = 40) -> str:
+def _is_punctuation(token: str) -> bool:
+    return unicodedata.category(token[0]).startswith("P")
+
+
+def some(tokens: list[str], most: int = MOST_WORDS) -> str:
     shown = [token if token.strip() else "␣" for token in tokens[:most]]
     return " ".join(shown + ["…"] * (len(tokens) > most))

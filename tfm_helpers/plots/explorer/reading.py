@@ -11,8 +11,14 @@ from ...core.attention import attention
 from ...support.language import say
 
 MAX_TOKENS = 512
+MASKED = -1e4  # a score this low has been masked, as by -1e9 or −∞
 VECTORS = ("query", "key", "value")
 NAMES = ("tokens", "key_tokens", "weights", *VECTORS, "mask", "note")
+NO_ATTENTION = (
+    "No attention was found. The explorer sees F.scaled_dot_product_attention, and a softmax over "
+    "the keys whose weights then meet the values in @, matmul, bmm or einsum. For other layers, "
+    'give it a dictionary with "query", "key" and "value", or with "weights".'
+)
 
 
 @dataclass
@@ -30,6 +36,18 @@ class Layer:
         _, (weights,) = attention(query[None], key[None], value[None], mask)
         mask = None if mask is None else mask.expand(1, *weights.shape)[0]
         return cls(weights, query, key, value, mask)
+
+    @classmethod
+    def from_heads(cls, heads: Sequence["Layer"]) -> Self:
+        """One layer, from heads that were computed one after another."""
+        parts = {name: [getattr(head, name) for head in heads] for name in ("weights", *VECTORS)}
+        if any(x is None for x in parts["query"]):
+            return cls(torch.cat(parts["weights"]))
+        parts["mask"] = [
+            torch.ones(h.weights.shape, dtype=torch.bool) if h.mask is None else h.mask
+            for h in heads
+        ]
+        return cls(**{name: torch.cat(tensors) for name, tensors in parts.items()})
 
 
 @dataclass
@@ -59,6 +77,17 @@ class Reading:
     views: list[View]
     note: str = ""  # such as the model's answer
     unknown: list[str] = field(default_factory=list)  # tokens that are not in the vocabulary
+    left_out: list[str] = field(default_factory=list)  # punctuation that the model cannot read
+
+
+def copied(x: Tensor) -> Tensor:
+    """(..., rows, columns) -> (nhead, rows, columns), in fp32 on the CPU."""
+    return x.to("cpu", torch.float32, copy=True).reshape(-1, *x.shape[-2:])
+
+
+def check_batch(size: int) -> None:
+    if size != 1:
+        raise ValueError(f"The explorer shows one sentence, but the batch has {size}.")
 
 
 def check_length(length: int, limit: int = MAX_TOKENS) -> None:
@@ -72,13 +101,11 @@ def from_parts(parts: Mapping[str, Any], captured: Sequence[Layer] = ()) -> Read
     """Read a dictionary of `NAMES`. If it has no numbers, they are the `captured` layers'."""
     if strange := [name for name in parts if name not in NAMES]:
         raise ValueError(f"The explorer knows the names {', '.join(NAMES)}; got {strange}.")
-    layers = _layers_in(parts) or list(captured)
+    # Attention pooling has one query for the whole sentence, so it is no layer like the others.
+    unpooled = [layer for layer in captured if layer.weights.size(1) > 1]
+    layers = _layers_in(parts) or unpooled or list(captured)
     if not layers:
-        raise ValueError(
-            "No attention was found. The explorer sees tfm.MultiHeadAttention (without "
-            "return_weights) and F.scaled_dot_product_attention. For other layers, give it a "
-            'dictionary with "query", "key" and "value", or with "weights".'
-        )
+        raise ValueError(NO_ATTENTION)
     _, queries, keys = layers[0].weights.shape
     tokens = _labels(parts.get("tokens"), range(queries))
     key_tokens = _labels(parts.get("key_tokens"), tokens if keys == queries else range(keys))

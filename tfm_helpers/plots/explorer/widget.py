@@ -3,8 +3,10 @@
 import asyncio
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from html import escape
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +50,13 @@ class Explorer(anywidget.AnyWidget):
         self,
         source: Reading | Reader,
         sentences: list[str],
+        glosses: Mapping[str, str],
         layer: int,
         head: int | None,
         query: int,
     ):
         self._language, self._view = current_language(), 0
+        self._glosses = dict.fromkeys(glosses, "") if self._language == "zh" else dict(glosses)
         self._read = None if isinstance(source, Reading) else source
         self._text = sentences[0] if sentences else ""
         self._reading = source if isinstance(source, Reading) else source(_checked(self._text))
@@ -63,6 +67,7 @@ class Explorer(anywidget.AnyWidget):
             "texts": _texts(),
             "language": self._language,
             "sentences": list(dict.fromkeys(sentences)),
+            "words": list(self._glosses.items()) if sentences else [],
             "head": None if head is None else _index(head, heads, "head"),
             "query": _index(query, len(view.tokens), "query"),
         }
@@ -151,23 +156,39 @@ class Explorer(anywidget.AnyWidget):
         view = reading.views[self._view]
         tensors = {name: x for name, x in vars(view.layers[self._layer]).items() if x is not None}
         warning = say("Not in the vocabulary, so read as the unknown token: {tokens}")
+        if reading.left_out:
+            warning = say("The model knows no such punctuation, so it was left out: {tokens}")
+        strange = reading.left_out or reading.unknown
         return {
             "text": self._text,
             "note": reading.note,
             "unknown": reading.unknown,
-            "warning": warning.format(tokens=some(reading.unknown)) if reading.unknown else "",
+            "warning": warning.format(tokens=some(strange)) if strange else "",
             "views": [other.name for other in reading.views],
             "view": self._view,
             "layers": len(view.layers),
             "layer": self._layer,
             "tokens": view.tokens,
             "keyTokens": view.key_tokens,
+            "glosses": _glossed(view.tokens, self._glosses),
+            "keyGlosses": _glossed(view.key_tokens, self._glosses),
             "writes": view.writes,
             "tensors": {
                 name: {"shape": list(x.shape), "bytes": x.numpy().tobytes()}
                 for name, x in tensors.items()
             },
         }
+
+
+def _glossed(tokens: list[str], glosses: Mapping[str, str]) -> list[str]:
+    """For each token, the gloss of the longest word that it is part of, from left to right."""
+    found: list[str] = []
+    longest = max(map(len, glosses), default=0)
+    while (start := len(found)) < len(tokens):
+        words = enumerate(accumulate(tokens[start : start + longest]), 1)
+        count, gloss = max(((n, glosses[w]) for n, w in words if w in glosses), default=(1, ""))
+        found += [gloss] * count
+    return found
 
 
 def _shaded(weight: float) -> str:
@@ -198,6 +219,8 @@ def _texts() -> dict[str, str]:
         "sentence": say("Sentence"),
         "show": say("Show"),
         "examples": say("Examples"),
+        "words": say("Click to add a word"),
+        "clear": say("Clear"),
         "waiting": say("Waiting for the kernel. If no cell is running, run this cell again."),
         "views": say("Kind of attention"),
         "layers": say("Layer"),
@@ -209,6 +232,8 @@ def _texts() -> dict[str, str]:
         "keysMean": say("Keys, and the weight that each gets, as the mean of all heads"),
         "matrix": say("A row for each query, a column for each key"),
         "looks": say("“{query}” looks most at: {keys}"),
+        "lookedAt": say("“{key}” ({weight})"),
+        "comma": say(", "),
         "looksNowhere": say("“{query}” gives no key any weight."),
         "masked": say("masked"),
         "eachHead": say("Where “{query}” looks in each head. Choose a head to see the steps."),

@@ -24,8 +24,8 @@ TARGETS: dict[str, dict[str, Callable[[Scores], bool]]] = {
         "Perplexity below the bigram model's": lambda s: (
             s["test perplexity, Transformer"] < s["test perplexity, bigram"]
         ),
-        "80% even, by plain sampling": lambda s: s["even poems, temperature 1"] >= 0.8,
-        "80% even, with top-p 0.9": lambda s: s["even poems, top-p 0.9"] >= 0.8,
+        "80% well-formed, by plain sampling": lambda s: s["well-formed, temperature 1"] >= 0.8,
+        "80% well-formed, with top-p 0.9": lambda s: s["well-formed, top-p 0.9"] >= 0.8,
     },
     "15": {"BLEU at least 23": lambda s: s["BLEU, beam"] >= 23},
     "16": {
@@ -68,6 +68,8 @@ def _scores(chapter: str, seed: int, full: bool, change: str = "", read: str = "
     from tools.refresh import chapters, execute
 
     notebook = nbformat.read(chapters([chapter])[0], as_version=4)
+    # The guards hold the prose to the stored run's seed and size.
+    notebook.cells = [c for c in notebook.cells if "guard" not in c.metadata.get("tags", [])]
     (size,) = (cell for cell in notebook.cells if cell.id == "size")
     for default, chosen in (("FULL = False", f"FULL = {full}"), ("SEED = 0", f"SEED = {seed}")):
         if default not in size.source:

@@ -12,8 +12,6 @@ from typing import NamedTuple
 from tfm_helpers.course.chapters import Cell, tags_of, text_of
 from tfm_helpers.course.edition import read_chapter
 
-from .refresh import chapters
-
 EXERCISE = re.compile(r"(?m)^### .*?(\d+) minutes.*$")
 UNREAD = {"guard", "exercise", "check", "solution"}
 
@@ -44,6 +42,8 @@ def minutes(cells: Sequence[Cell]) -> Minutes:
 
 
 if __name__ == "__main__":
+    from .refresh import chapters
+
     for path in chapters(sys.argv[1:]):
         sittings, optional = minutes(read_chapter(path)["cells"])
         each = " + ".join(f"{sitting:.0f}" for sitting in sittings)

@@ -31,13 +31,15 @@ def chapters(prefixes: list[str]) -> list[Path]:
     return [path for path in paths if path.name.startswith(tuple(prefixes) or "")]
 
 
-def execute(notebook: nbformat.NotebookNode) -> None:
+def execute(notebook: nbformat.NotebookNode, storing: bool = False) -> None:
     """Run it in place, on the CPU unless TFM_DEVICE says otherwise, in an empty folder.
 
-    One thread makes the figures that the prose quotes the same for any number of cores.
+    A run for `storing` has one thread, so that the figures which the prose quotes do not depend
+    on the number of cores. It also checks timings, and goes on after an assert that fails.
     """
-    env = {"TFM_DEVICE": "cpu", "TFM_STORING": "1", **os.environ, "TFM_PROGRESS": "0"}
-    env |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    env = {"TFM_DEVICE": "cpu", **os.environ, "TFM_PROGRESS": "0"}
+    if storing:
+        env = {"TFM_STORING": "1", **env, "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     for name in ("PYTHONWARNDEFAULTENCODING", "MPLBACKEND"):
         env.pop(name, None)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -47,7 +49,7 @@ def execute(notebook: nbformat.NotebookNode) -> None:
             record_timing=False,
             store_widget_state=False,
             coalesce_streams=True,
-            allow_error_names=["AssertionError"],  # `refresh` decides what a failed one means
+            allow_error_names=["AssertionError"] if storing else [],
         )
         client.execute(cwd=folder, env=env)
     for cell in notebook.cells:
@@ -68,7 +70,7 @@ def refresh(path: Path) -> list[str]:
     """Returns the guards that failed. Their run is stored, since the prose needs its figures."""
     failed = []
     notebook = nbformat.read(path, as_version=4)
-    execute(notebook)
+    execute(notebook, storing=True)
     ours = {METADATA_KEY: notebook.metadata.get(METADATA_KEY, {})}
     notebook.metadata = nbformat.from_dict(METADATA | ours)  # without this machine's versions
     for cell in notebook.cells:

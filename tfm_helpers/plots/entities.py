@@ -26,12 +26,19 @@ class Highlighted:
         return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{body}</div>'
 
 
-def highlight(text: Sequence[str], tags: Sequence[str]) -> Highlighted:
-    """Mark the entities of a text, given one BIO tag for each token. End the cell with it."""
+def highlight(text: Sequence[str], tags: Sequence[str], *, iob1: bool | None = None) -> Highlighted:
+    """Mark the entities of a text, given one BIO tag for each token. End the cell with it.
+
+    An I tag that continues nothing is left unmarked or, with `iob1`, begins an entity. By default
+    the tags are read as IOB1 if they are valid in it: every B follows an entity of its own kind.
+    """
     if len(text) != len(tags):
         raise ValueError(f"Give one tag for each of the {len(text)} tokens; got {len(tags)} tags.")
+    if iob1 is None:
+        ends = {(end, kind) for _, end, kind in find_entities(tags, iob1=True)}
+        iob1 = all((start, kind) in ends for start, _, kind in find_entities(tags))
     pieces, done = [], 0
-    for start, end, kind in find_entities(tags):
+    for start, end, kind in find_entities(tags, iob1=iob1):
         pieces += [("".join(text[done:start]), ""), ("".join(text[start:end]), kind)]
         done = end
     return Highlighted([*pieces, ("".join(text[done:]), "")])

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -56,12 +57,18 @@ def test_it_loads_in_a_fresh_process(tmp_path):
     torch.testing.assert_close(torch.tensor(json.loads(output)), model.probabilities(TEXTS))
 
 
-@pytest.mark.parametrize("name", ["v1-plain", "v1-fast"])
+@pytest.mark.parametrize("name", ["v1-plain", "v1-fast", "v2-fast-int8"])
 def test_every_released_format_gives_its_old_answers(name):
     """Never remake these folders. A new format adds its own."""
     expected = json.loads((STORED / f"{name}.json").read_text(encoding="utf-8"))
     actual = tfm.TextClassifier.load(STORED / name).probabilities(expected["texts"])
     torch.testing.assert_close(actual, torch.tensor(expected["probabilities"]))
+
+
+def test_a_model_of_the_first_format_can_be_saved_over(tmp_path):
+    folder = shutil.copytree(STORED / "v1-fast", tmp_path / "copy")
+    make().save(folder)
+    assert same(tfm.TextClassifier.load(folder), make()) and len(list(folder.iterdir())) == 2
 
 
 @pytest.mark.parametrize(("function", "call"), [*itertools.product(["fsync", "replace"], [0, 1])])
@@ -91,20 +98,22 @@ def test_saving_again_replaces_the_model_and_nothing_else(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "newer"),
+        ({"format_version": 3}, "newer"),
         ({"weights": "../other.safetensors"}, "damaged"),
-        ({"labels": ["a"]}, "damaged"),
-        ({"vocabulary": None}, "damaged"),
+        ({"parts": {"labels": {"value": ["a"]}}}, "damaged"),
+        ({"parts": {"vocab": {"tokens": None}}}, "damaged"),
         ({"config": {"vocab_size": 9}}, "damaged"),
         ({"model": "other"}, "damaged"),
-        ({"max_len": 17}, "damaged"),
+        ({"parts": {"max_len": {"value": 17}}}, "damaged"),
     ],
     ids=str,
 )
 def test_a_changed_description_is_refused(tmp_path, change, message):
     make().save(tmp_path)
     file = tmp_path / "model.json"
-    file.write_text(json.dumps(json.loads(file.read_bytes()) | change), encoding="utf-8")
+    saved = json.loads(file.read_bytes())
+    change = change | {"parts": saved["parts"] | change.get("parts", {})}
+    file.write_text(json.dumps(saved | change), encoding="utf-8")
     with pytest.raises(ValueError, match=message):
         tfm.TextClassifier.load(tmp_path)
 

@@ -5,9 +5,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ..core.attention import padding_mask
+from ..core.attention import masked_mean, padding_mask
 from ..core.positions import LearnedPositions, look_up
 from ..core.transformer import Encoder, Weights
+from ..support.blueprints import settings
 from ..support.devices import device_of
 from ..support.endings import check_finite
 from ..support.modes import evaluating
@@ -28,6 +29,7 @@ class Bert(nn.Module):
     """(batch, length) ids -> (batch, length, d_model) hidden states. Id 0 is padding.
 
     The default sizes are those of BERT-base. `from_transformers` gives one with trained weights.
+    With `num_classes`, a head reads the mean state, and the result is (batch, num_classes) logits.
     """
 
     def __init__(
@@ -42,8 +44,10 @@ class Bert(nn.Module):
         max_len: int = 512,
         num_segments: int = 2,
         eps: float = 1e-12,
+        num_classes: int | None = None,
     ):
         super().__init__()
+        self.config = settings(locals())
         self.tokens = nn.Embedding(vocab_size, d_model)
         self.segments = nn.Embedding(num_segments, d_model)
         self.positions = LearnedPositions(d_model, max_len)
@@ -56,6 +60,7 @@ class Bert(nn.Module):
         for module in self.modules():
             if isinstance(module, nn.LayerNorm):
                 module.eps = eps
+        self.head = None if num_classes is None else nn.Linear(d_model, num_classes)
 
     def embed(self, ids: Tensor, segments: Tensor | None = None) -> Tensor:
         """The encoder's input. `segments` is 0 in the first text of a pair and 1 in the second."""
@@ -83,11 +88,18 @@ class Bert(nn.Module):
     ) -> Tensor | tuple[Tensor, Weights]:
         """With `return_weights`, also return each layer's (batch, nhead, length, length)."""
         x = self.embed(ids, segments)
-        return self.encoder(x, padding_mask(ids), return_weights=return_weights)
+        result = self.encoder(x, padding_mask(ids), return_weights=return_weights)
+        if self.head is None:
+            return result
+        logits = self.head(masked_mean(result[0] if return_weights else result, keep=ids != 0))
+        return (logits, result[1]) if return_weights else logits
 
     @classmethod
-    def from_transformers(cls, model: nn.Module) -> Self:
-        """A copy of a `BertModel` of transformers, or of the one inside a model with a head."""
+    def from_transformers(cls, model: nn.Module, *, num_classes: int | None = None) -> Self:
+        """A copy of a `BertModel` of transformers, or of the one inside a model with a head.
+
+        `num_classes` gives it a new head, which is still to be trained.
+        """
         body: Any = getattr(model, "bert", model)
         config = _plain_config(body)
         with torch.device("meta"):  # shapes only: every number is about to be replaced
@@ -101,6 +113,7 @@ class Bert(nn.Module):
                 max_len=config.max_position_embeddings,
                 num_segments=config.type_vocab_size,
                 eps=config.layer_norm_eps,
+                num_classes=num_classes,
             )
         names = {
             "tokens.weight": "embeddings.word_embeddings.weight",
@@ -113,7 +126,11 @@ class Bert(nn.Module):
                 for here, there in LAYER_NAMES.items():
                     names[f"encoder.layers.{n}.{here}.{kind}"] = f"encoder.layer.{n}.{there}.{kind}"
         theirs = body.state_dict()
-        ours.load_state_dict({name: theirs[names[name]].clone() for name in names}, assign=True)
+        weights = {name: theirs[names[name]].clone() for name in names}
+        if num_classes is not None:
+            head = nn.Linear(config.hidden_size, num_classes).to(weights["norm.weight"])
+            weights |= head.state_dict(prefix="head.")
+        ours.load_state_dict(weights, assign=True)
         return ours.train(body.training)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..core.attention import join_heads, masked_mean, split_heads
 from ..core.positions import look_up
 from ..core.transformer import Weights
+from ..support.blueprints import settings
 from .ngrams import NgramEmbedding, common_ngrams
 
 SCALE = 3.0  # Adam moves each weight by about lr a step, so this lets embeddings learn 3× as fast
@@ -41,18 +42,7 @@ class FastClassifier(nn.Module):
         max_len: int = 512,
     ):
         super().__init__()
-        self.config: dict[str, Any] = {  # with `ngrams`, what it takes to build this model again
-            "vocab_size": vocab_size,
-            "d_model": d_model,
-            "nhead": nhead,
-            "num_layers": num_layers,
-            "dim_ff": dim_ff,
-            "num_classes": num_classes,
-            "dropout": dropout,
-            "token_dropout": token_dropout,
-            "embedding_dropout": embedding_dropout,
-            "max_len": max_len,
-        }
+        self.config = settings(locals())
         for name, number in self.config.items():
             if "dropout" in name and not 0 <= number < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1; got {number}.")

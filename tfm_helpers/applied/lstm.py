@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ..core.attention import masked_mean
 from ..core.positions import look_up
+from ..support.blueprints import settings
 
 
 class LSTMClassifier(nn.Module):
@@ -28,6 +29,7 @@ class LSTMClassifier(nn.Module):
         embedding_std: float = 0.2,
     ):
         super().__init__()
+        self.config = settings(locals())
         if pooling not in ("mean", "last"):
             raise ValueError(f"pooling must be 'mean' or 'last'; got {pooling!r}.")
         if num_layers < 1:

@@ -27,7 +27,7 @@ def quantise_int8(model: nn.Module) -> nn.Module:
     """A copy of `model`, in eval mode, whose `nn.Linear` layers hold int8 weights.
 
     It can be faster on an x86 CPU. On ARM or a GPU it is smaller, but not faster. It cannot be
-    trained. To load its saved `state_dict`, quantise a new model first and load into that.
+    trained. `save_model` keeps one of the package's models in this form.
     """
     if not isinstance(model, nn.Module):
         raise ValueError(f"quantise_int8 needs an nn.Module, not a {type(model).__name__}.")

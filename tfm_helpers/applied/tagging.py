@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..core.attention import padding_mask
 from ..core.positions import TokenEmbedding
 from ..core.transformer import Encoder, Weights
+from ..support.blueprints import settings
 from ..support.endings import check_finite
 from .fast_classifier import cheap_dropout
 from .ngrams import NgramEmbedding
@@ -138,6 +139,7 @@ class Tagger(nn.Module):
         max_len: int = 5000,
     ):
         super().__init__()
+        self.config = settings(locals())
         if vocab_size < 2 or num_tags < 1:
             raise ValueError(
                 f"vocab_size must be at least 2, and num_tags 1; got {vocab_size} and {num_tags}."

@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +14,13 @@ from ..core.text import Vocabulary, pad
 from ..support.devices import device_of, pick_device
 from ..support.endings import check_finite
 from ..support.history import History
-from ..support.modes import evaluating, seeded
+from ..support.modes import evaluating
 from ..support.rows import check_rows, check_texts, share_right
-from ..support.saving import damaged, read_folder, write_folder
+from ..support.saving import damaged
 from .fast_classifier import FastClassifier
+from .keeping import load_model, save_model
 
-KIND = "text_classifier"
+PARTS = ("vocab", "labels", "max_len", "lowercase")
 Model = TransformerClassifier | FastClassifier
 
 
@@ -94,61 +94,33 @@ class TextClassifier:
                 result[rows] = check_finite(self.model(ids)).float().softmax(dim=-1).cpu()
         return result
 
+    def parts(self) -> dict[str, Any]:
+        """All that is saved beside the model."""
+        return {name: getattr(self, name) for name in PARTS}
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write it to `folder`. A model already there is replaced only by a whole new one."""
-        description: dict[str, Any] = {
-            "kind": KIND,
-            "model": "fast" if isinstance(self.model, FastClassifier) else "plain",
-            "config": self.model.config,
-            "lowercase": self.lowercase,
-            "max_len": self.max_len,
-            "labels": self.labels,
-            "vocabulary": self.vocab.tokens,
-        }
-        weights = self.model.state_dict()
-        try:
-            _rebuild(description, weights)
-        except RuntimeError as error:
-            raise ValueError(
-                "The model's layers were changed after it was built (by pruning or quantising, "
-                "say), so it could not be loaded again. Save the original, and repeat the change."
-            ) from error
-        write_folder(Path(folder).expanduser(), description, weights)
+        save_model(folder, self.model, **self.parts())
 
     @classmethod
     def load(
         cls, folder: str | os.PathLike[str], *, device: str | torch.device | None = None
     ) -> Self:
-        """Read what `save` wrote, on any machine and onto any device."""
-        path, target = Path(folder).expanduser(), pick_device(device)
-        saved, weights = read_folder(path)
-        if saved.get("kind") != KIND:
-            raise damaged(path, f"it holds a {saved.get('kind')!r}, not a text classifier")
-        try:
-            model, vocab = _rebuild(saved, weights), Vocabulary(saved["vocabulary"])
-            loaded = cls(
-                model, vocab, saved["labels"], saved["max_len"], lowercase=saved["lowercase"]
+        """Read what `save` wrote, or the best epoch in a checkpoint of `train_classifier`."""
+        model, parts = load_model(folder, device=pick_device(device))
+        if not isinstance(model, Model) or set(parts) != set(PARTS):
+            raise ValueError(
+                f"'{folder}' holds a {type(model).__name__} with the parts {list(parts)}, and not "
+                "a TextClassifier. Read it with load_model(folder)."
             )
-        except KeyError as error:
-            raise damaged(path, f"its description has no {error}") from error
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise damaged(
-                path, "its config, vocabulary, labels and weights do not fit together"
-            ) from error
-        model.to(target)
-        return loaded
+        try:
+            return cls(model, **parts)
+        except (TypeError, ValueError) as error:
+            reason = "its model, vocabulary and labels do not fit together"
+            raise damaged(Path(folder), reason) from error
 
     def __repr__(self) -> str:
         return f"TextClassifier(labels={self.labels}, {len(self.vocab)} tokens)"
-
-
-def _rebuild(saved: dict[str, Any], weights: dict[str, Tensor]) -> Model:
-    fast = partial(FastClassifier, ngrams=weights.get("ngrams.ngrams"))
-    builders: dict[str, Callable[..., Model]] = {"plain": TransformerClassifier, "fast": fast}
-    with seeded(0, torch.device("cpu")):  # building draws random weights; keep the caller's state
-        model = builders[saved["model"]](**saved["config"])
-    model.load_state_dict(weights)
-    return model.eval()
 
 
 def warn_if_cut(texts: list[str], max_len: int, stacklevel: int) -> None:

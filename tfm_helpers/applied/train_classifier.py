@@ -18,6 +18,7 @@ from ..support.language import say
 from ..support.modes import seeded
 from ..support.rows import Rows, check_rows
 from .fast_classifier import FastClassifier, adversarial_loss
+from .keeping import written
 from .ngrams import common_ngrams
 from .text_classifier import TextClassifier, warn_if_cut
 
@@ -83,6 +84,7 @@ def train_classifier(
         )
         run = {"seed": seed, "config": model.config, "adversarial": adversarial}
         classifier = TextClassifier(model, vocab, labels, max_len, lowercase=True)
+        parts = written(classifier.parts())
         try:
             classifier.history = fit(
                 model,
@@ -98,7 +100,7 @@ def train_classifier(
                 weight_decay=0.3,
                 score_fn=classification_accuracy if held_out else None,
                 patience=patience,
-                checkpoint=None if checkpoint is None else Checkpoint(checkpoint, **run),
+                checkpoint=None if checkpoint is None else Checkpoint(checkpoint, parts, **run),
                 device=target,
             )
         except KeyboardInterrupt as stop:

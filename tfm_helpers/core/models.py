@@ -8,6 +8,7 @@ language model:   embed → encoder under a causal mask → head
 
 from torch import Tensor, nn
 
+from ..support.blueprints import settings
 from .attention import KeyValueCache, masked_mean, padding_mask, subsequent_mask
 from .positions import TokenEmbedding
 from .transformer import Decoder, Encoder, Weights
@@ -35,18 +36,7 @@ class TransformerClassifier(nn.Module):
         embedding_std: float = 0.02,
     ):
         super().__init__()
-        self.config: dict[str, float | str] = {  # what it takes to build this model again
-            "vocab_size": vocab_size,
-            "d_model": d_model,
-            "nhead": nhead,
-            "num_layers": num_layers,
-            "dim_ff": dim_ff,
-            "num_classes": num_classes,
-            "dropout": dropout,
-            "norm_first": norm_first,
-            "positions": positions,
-            "max_len": max_len,
-        }
+        self.config = settings(locals())  # what it takes to build this model again
         self.embedding = TokenEmbedding(
             vocab_size, d_model, dropout, positions=positions, max_len=max_len, std=embedding_std
         )
@@ -95,6 +85,7 @@ class EncoderDecoder(nn.Module):
         decoder_layers: int | None = None,
     ):
         super().__init__()
+        self.config = settings(locals())
         self.source_embedding, self.target_embedding = (
             TokenEmbedding(
                 size, d_model, dropout, positions=positions, max_len=max_len, std=embedding_std
@@ -172,6 +163,7 @@ class LanguageModel(nn.Module):
         tie_embeddings: bool = False,
     ):
         super().__init__()
+        self.config = settings(locals())
         if embedding_std is None:
             # Tied, each token's own logit starts near std · d_model, and would swamp the others.
             embedding_std = min(0.1, 4 / d_model) if tie_embeddings else 0.1

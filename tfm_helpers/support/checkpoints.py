@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from .blueprints import blueprint, build, changes, is_ours
 from .devices import device_of
 from .history import Best, History
 from .modes import random_states, set_random_states
@@ -25,10 +27,18 @@ _AT_FIRST: WeakKeyDictionary[object, dict[Path, Any]] = WeakKeyDictionary()
 
 
 class Checkpoint:
-    """A folder that one run may use. `settings` are further marks of that run."""
+    """A folder that one run may use. `settings` are further marks of that run.
 
-    def __init__(self, folder: str | os.PathLike[str], **settings: object):
-        self.folder, self.settings = Path(folder).expanduser(), settings
+    `parts` are written as `save_model` writes them, for `load_model` to return.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        parts: dict[str, Any] | None = None,
+        **settings: object,
+    ):
+        self.folder, self.parts, self.settings = Path(folder).expanduser(), parts or {}, settings
 
     def resume(
         self, run: Run, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
@@ -51,6 +61,7 @@ class Checkpoint:
         found = self._restore() if begun else (History(), Best())
         for part, state in first.items():
             _AT_FIRST.setdefault(part, {})[key] = state
+        self.blueprint = _true_blueprint(run.model)
         return found
 
     def save(self, history: History, best: Best) -> None:
@@ -62,6 +73,8 @@ class Checkpoint:
             "history": asdict(history),
             "best": [best.epoch, *best.rank],
             "scaler": self.scaler.state_dict(),
+            "parts": self.parts,
+            **self.blueprint,
         }
         tensors = {f"model/{name}": t for name, t in model.state_dict().items()}
         tensors |= {f"best/{name}": t for name, t in best.weights.items()}
@@ -117,6 +130,21 @@ class Checkpoint:
                 f"{', '.join(dict.fromkeys(changed))}. Repeat that run exactly, or choose "
                 f"another folder.{hint}"
             )
+
+
+def best_weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Those that `fit` would leave in the model: without validation, the last."""
+    return _below("best/", tensors) or _below("model/", tensors)
+
+
+def _true_blueprint(model: nn.Module) -> dict[str, Any]:
+    """Any model can be resumed, but only an unchanged one of ours can be built from the folder."""
+    if is_ours(model):
+        with suppress(TypeError, ValueError):
+            found = blueprint(model)
+            if not changes(model, build(type(model), found["config"], model.state_dict())):
+                return found
+    return {}
 
 
 def _below(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

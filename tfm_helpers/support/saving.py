@@ -18,7 +18,8 @@ from torch import Tensor
 from .atomic import write_atomically
 
 FORMAT = "tfm_helpers"
-VERSIONS = {"text_classifier": 1, "checkpoint": 2}  # the newest format of each kind
+# The newest format of each kind. Version 1 of "model" was called "text_classifier".
+VERSIONS = {"model": 2, "checkpoint": 2}
 MANIFEST = "model.json"
 WEIGHTS_NAME = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 
@@ -54,7 +55,7 @@ def as_json(value: object) -> str:
 def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if not (folder / MANIFEST).is_file():
         raise FileNotFoundError(
-            f"There is no {MANIFEST} in '{folder}'. Give the folder that was passed to save()."
+            f"There is no {MANIFEST} in '{folder}'. Give the folder that it was saved to."
         )
     manifest = _read_manifest(folder)
     name = manifest["weights"]
@@ -114,7 +115,7 @@ def check_writable(folder: Path, kind: str) -> str | None:
             f"'{folder}' already holds a {MANIFEST} that is damaged, newer or another program's, "
             "so nothing was saved. Choose another folder, or delete that file."
         ) from error
-    if manifest.get("kind") != kind:
+    if {"text_classifier": "model"}.get(str(manifest.get("kind")), manifest.get("kind")) != kind:
         raise ValueError(
             f"'{folder}' holds a {manifest.get('kind')}, which a {kind} must not replace. "
             "Choose another folder."

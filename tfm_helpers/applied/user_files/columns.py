@@ -110,7 +110,7 @@ def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
             "or a semicolon between them. If something else stands there, name it with "
             "delimiter=. For a file with no labels, use read_texts."
         )
-    found = {role: _given(columns, role, c) for role, c in wanted.items() if c is not None}
+    found = {role: given_column(columns, role, c) for role, c in wanted.items() if c is not None}
     if len(set(found.values())) < len(found):
         raise ValueError("text= and label= name the same column.")
     for by_contents in (False, True):
@@ -148,7 +148,7 @@ def _rivals(chosen: Profile, others: list[Profile], role: str) -> list[Profile]:
     return [] if chosen in likely else likely
 
 
-def _given(columns: list[Profile], role: str, given: str | int) -> int:
+def given_column(columns: list[Profile], role: str, given: str | int) -> int:
     if isinstance(given, int):
         matches = columns[given : given + 1]
     else:

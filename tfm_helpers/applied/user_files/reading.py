@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from statistics import median_low
 from typing import TypeVar
 
@@ -68,28 +69,45 @@ def _read(
     delimiter: str | None,
     collect: Callable[[Table, dict[str, int]], list[Item]],
 ) -> list[Item]:
+    check_columns(wanted)
+    with opened(path) as (file, data):
+        table = read_table(file, data, wanted, encoding, sheet, delimiter)
+        items = collect(table, find_columns(table, wanted))
+    for note in table.notes:
+        warnings.warn(f"{file.name}: {note}", stacklevel=3)
+    return items
+
+
+def check_columns(wanted: dict[str, Column]) -> None:
+    for name, value in wanted.items():
+        if not (isinstance(value, str | None) or (type(value) is int and value >= 0)):
+            raise ValueError(f"{name} must be a name, or a number from 0 up; got {value!r:.60}.")
+
+
+def read_table(
+    file: Path,
+    data: bytes,
+    wanted: dict[str, Column],
+    encoding: str | None,
+    sheet: Column,
+    delimiter: str | None,
+) -> Table:
     usable = isinstance(delimiter, str) and re.fullmatch('[^"\r\n]+', delimiter)
     if delimiter is not None and not usable:
         raise ValueError(
             'delimiter must be a string such as "_!_", with no quote or line break in it; '
             f"got {delimiter!r:.60}."
         )
-    for name, value in (wanted | {"sheet": sheet}).items():
-        if not (isinstance(value, str | None) or (type(value) is int and value >= 0)):
-            raise ValueError(f"{name} must be a name, or a number from 0 up; got {value!r:.60}.")
-    with opened(path) as (file, data):
-        if data.startswith(b"PK\x03\x04"):  # the contents decide, because file names often lie
-            table = read_workbook(data, sheet, wanted)
-        elif sheet is not None:
-            raise ValueError("It is not a workbook, so it has no sheets. Leave out sheet=.")
-        else:
-            table = _text_table(to_text(data, encoding), file.suffix.lower(), wanted, delimiter)
-        if OUR_CSV.match(data):
-            table.rows = [row._replace(cells=list(map(unguard, row.cells))) for row in table.rows]
-        items = collect(table, find_columns(table, wanted))
-    for note in table.notes:
-        warnings.warn(f"{file.name}: {note}", stacklevel=3)
-    return items
+    check_columns({"sheet": sheet})
+    if data.startswith(b"PK\x03\x04"):  # the contents decide, because file names often lie
+        table = read_workbook(data, sheet, wanted)
+    elif sheet is not None:
+        raise ValueError("It is not a workbook, so it has no sheets. Leave out sheet=.")
+    else:
+        table = _text_table(to_text(data, encoding), file.suffix.lower(), wanted, delimiter)
+    if OUR_CSV.match(data):
+        table.rows = [row._replace(cells=list(map(unguard, row.cells))) for row in table.rows]
+    return table
 
 
 def _text_table(text: str, suffix: str, wanted: dict[str, Column], delimiter: str | None) -> Table:

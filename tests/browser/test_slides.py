@@ -13,7 +13,7 @@ from tfm_helpers.course.edition import chapter_bytes
 from tools.browser import screenshot, visit
 from tools.refresh import chapters
 from tools.slides.__main__ import cut_chapter
-from tools.slides.cutting import Layout, Slide, mark, prose
+from tools.slides.cutting import Layout, Slide, is_skipped, mark, prose
 from tools.slides.deck import SCREEN, Deck
 
 pytestmark = pytest.mark.slow
@@ -43,7 +43,8 @@ def test_every_slide_fits_and_has_its_formulas(deck, server, path, request):
         screenshot(deck.page, f"slide-{request.node.callspec.id}-{len(slides):02}")
     faults = {slide.cells[0]: slide.faults() for slide in slides if slide.faults()}
     assert faults == {}, f"Cut it again: python run.py slides {path.name[:2]}"
-    assert [name for slide in slides for name in slide.cells] == [cell["id"] for cell in cells]
+    lesson = [cell["id"] for cell in cells if not is_skipped(cell)]
+    assert [name for slide in slides for name in slide.cells] == lesson
     assert sum(slide.formulas for slide in slides) == sum(map(count_formulas, cells))
     assert deck.page.request.get(server.url("api/kernels")).json() == []
 

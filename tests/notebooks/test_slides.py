@@ -4,7 +4,7 @@ import copy
 import math
 import random
 import re
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from pathlib import Path
 
 import nbformat
@@ -25,9 +25,10 @@ text, code = nbformat.v4.new_markdown_cell, nbformat.v4.new_code_cell
 def test_every_cell_is_on_a_slide(chapter):
     advice = f"python run.py slides {chapter.path.name[:2]}"
     kinds = [cell.metadata.get("slideshow", {}).get("slide_type") for cell in chapter.cells]
-    assert kinds[0] == "slide" and set(kinds) == {"slide", "fragment"}, advice
+    assert kinds[0] == "slide" and set(kinds) - {"skip"} == {"slide", "fragment"}, advice
+    assert [kind == "skip" for kind in kinds] == [*map(cutting.is_skipped, chapter.cells)], advice
     assert chapter.cells[0].metadata[STYLES]["styles"]["@import"] == "url(./slides.css)", advice
-    for before, after in pairwise(chapter.cells):
+    for before, after in pairwise(filterfalse(cutting.is_skipped, chapter.cells)):
         if cutting.must_part(before, after):
             assert after.metadata.slideshow.slide_type == "slide", f"{after.id}: {advice}"
 
@@ -59,6 +60,28 @@ def test_what_starts_a_slide(sources, expected):
 def test_text_stays_with_the_code_that_it_introduces():
     assert starts((code("x"), 0.6), (text("Next:"), 0.1), (code("y"), 0.7)) == [0, 1]
     assert starts((text("Next:"), 0.2), (code("y"), 0.88)) == [0]  # a little smaller
+
+
+def tagged(cell, tag):
+    cell.metadata.tags = [tag]
+    return cell
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.1, [0, 3]), (0.8, [0, 2, 3])])
+def test_a_solution_is_with_its_exercise_or_alone(share, expected):
+    exercise = [(tagged(code("x"), "exercise"), 0.7), (tagged(code("y"), "check"), 0.1)]
+    solution = tagged(text("<details></details>\n\n---"), "solution"), share
+    assert starts(*exercise, solution, (text("Now another."), 0.1), (code("z"), 0.1)) == expected
+
+
+def test_a_guard_is_skipped_and_takes_no_room():
+    first, second = (tagged(code("assert x"), "guard") for _ in range(2))
+    cells = [code("x"), first, text("**Predict:** what?"), second, code("y")]
+    slides = cut(cells, heights_of([0.5, math.inf, 0.4, 2, 0.1]))
+    assert slides == [Slide(0, 4, Layout()), Slide(4, 5, Layout())]
+    mark(cells, slides)
+    kinds = [cell.metadata.slideshow["slide_type"] for cell in cells]
+    assert kinds == ["slide", "skip", "fragment", "skip", "slide"]
 
 
 def test_no_heading_is_left_at_the_foot():

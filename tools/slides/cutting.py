@@ -1,7 +1,7 @@
 """Choose where slides start and how large they are drawn, from the heights of the cells.
 
-Every way to cut a chapter has a cost, and the cheapest wins. No cell is skipped: Shift+Enter would
-pass over it without running it.
+Every way to cut a chapter has a cost, and the cheapest wins. Only guards are skipped: Shift+Enter
+passes over a skipped cell without running it, and no lesson needs what a guard defines.
 """
 
 import math
@@ -49,6 +49,14 @@ def prose(cell: Cell) -> str:
     return re.sub(r"```.*?```", "", text, flags=re.DOTALL)
 
 
+def tags(cell: Cell) -> list[str]:
+    return cell["metadata"].get("tags", [])
+
+
+def is_skipped(cell: Cell) -> bool:
+    return "guard" in tags(cell)
+
+
 def is_explorer(cell: Cell) -> bool:
     return cell["cell_type"] == "code" and "plots.explore(" in source(cell)
 
@@ -58,28 +66,38 @@ def is_diagram(cell: Cell) -> bool:
 
 
 def must_part(before: Cell, after: Cell) -> bool:
-    """A heading starts a slide, a prediction ends one, and the explorer has its own."""
+    """A heading starts a slide, a prediction or solution ends one, and the explorer has its own."""
     if re.fullmatch(r"#+ .*", prose(before).strip()):  # A bare heading needs what follows.
         return is_explorer(after)
     heading = re.search(r"^#+ ", prose(after), re.MULTILINE)
-    return bool(heading) or "**Predict" in prose(before) or any(map(is_explorer, (before, after)))
+    ends = "**Predict" in prose(before) or "solution" in tags(before)
+    return bool(heading) or ends or any(map(is_explorer, (before, after)))
 
 
 def cost_of_parting(before: Cell, after: Cell) -> float:
-    tags = after["metadata"].get("tags", [])
     if re.fullmatch(r"#+ .*", prose(before).strip().rpartition("\n")[2]):
         return 1000  # The heading would stand alone at the foot.
-    if "check" in tags or "exercise" in tags:
+    if "check" in tags(after) or "exercise" in tags(after):
         return 16
     if after["id"] == "set-up":
         return -PER_SLIDE - PER_EMPTY_SLIDE  # Let the title have its slide.
     if after["cell_type"] == "code":
         return 12 if before["cell_type"] == "markdown" else 3  # Text introduces the code.
-    return 3 if "verdict" in tags or "solution" in tags else 0
+    return 3 if {"finding", "solution", "pause"} & {*tags(after)} else 0
 
 
 def cut(cells: list[Cell], heights: Heights) -> list[Slide]:
     """The best slides. A cell that fits in no layout gets a slide that says so."""
+    shown = [place for place, cell in enumerate(cells) if not is_skipped(cell)]
+    heights = {layout: [each[place] for place in shown] for layout, each in heights.items()}
+    places = [*shown, len(cells)]  # A skipped cell counts towards the slide before it.
+    return [
+        slide._replace(start=places[slide.start], stop=places[slide.stop])
+        for slide in _cheapest([cells[place] for place in shown], heights)
+    ]
+
+
+def _cheapest(cells: list[Cell], heights: Heights) -> list[Slide]:
     best: list[tuple[float, list[Slide]]] = [(0, [])]  # for the first 0, 1, 2 ... cells
     for stop in range(1, len(cells) + 1):
         choices = []
@@ -118,7 +136,7 @@ def mark(cells: list[Cell], slides: list[Slide]) -> None:
         for place in range(slide.start, slide.stop):
             cell = cells[place]
             kind = "slide" if place == slide.start else "fragment"
-            cell["metadata"]["slideshow"] = {"slide_type": kind}
+            cell["metadata"]["slideshow"] = {"slide_type": "skip" if is_skipped(cell) else kind}
             rules = style(slide.layout) | (PICTURE_ONLY if is_diagram(cell) else {})
             styles: dict[str, object] = {"": {PRESENTING: rules}} if rules else {}
             if place == 0:

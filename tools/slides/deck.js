@@ -6,6 +6,7 @@ window.deck = (() => {
   const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   const folds = (node) => all(node, "details");
   const onScreen = (cell) => cell.hasClass("jp-deck-mod-onscreen");
+  const skipped = (cell) => cell.model.getMetadata("slideshow")?.slide_type === "skip";
   const BOXES = "div:not(.cm-line, .cm-announced), pre, table, mjx-container[display]";
 
   // Is part of the cell cut off, behind a scrollbar, or beyond its right edge?
@@ -41,7 +42,7 @@ window.deck = (() => {
 
   function rawFormulas(node) {
     const copy = node.cloneNode(true);
-    for (const skipped of all(copy, "code, pre, mjx-container")) skipped.remove();
+    for (const other of all(copy, "code, pre, mjx-container")) other.remove();
     return copy.textContent.match(/\$[^$]+\$/g) ?? [];
   }
 
@@ -133,7 +134,7 @@ window.deck = (() => {
           ...prose.flatMap((node) => all(node, broken)).map((node) => node.outerHTML.slice(0, 200)),
           ...unloaded.map((font) => `the font ${font.family} did not load`),
         ],
-        is_last: cells.at(-1) === notebook.widgets.at(-1),
+        is_last: cells.at(-1) === notebook.widgets.findLast((cell) => !skipped(cell)),
       };
     },
   };

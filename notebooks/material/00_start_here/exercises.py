@@ -1,11 +1,12 @@
 """Exercises of chapter 00."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from tfm_helpers.course.exercise import Exercise, Mistake, growing, numbers
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, growing, numbers, variant
 from tfm_helpers.course.solutions import folded_solutions
 
 solved = folded_solutions(__file__)
@@ -57,6 +58,21 @@ WRONG_SUMS: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
         lambda x: x / x.sum(-1),
     ),
 }
+
+
+def _scorer_cases() -> Iterator[Case]:
+    for batch, length, d_model, classes in [(1, 2, 3, 2), (2, 4, 5, 3), (4, 4, 4, 4)]:
+        settings = {"d_model": d_model, "num_classes": classes, "dropout": 0.3}
+        yield settings, numbers(batch, length, d_model)
+
+
+def _scorer_with(
+    pool: Callable[[Tensor], Tensor], last: Callable[[Tensor], Tensor] = lambda logits: logits
+) -> type[nn.Module]:
+    def forward(self: Any, x: Tensor) -> Tensor:
+        return last(self.to_logits(self.dropout(pool(x))))
+
+    return variant(solved.MyScorer, forward=forward)
 
 
 def _sentence_cases() -> Iterator[tuple[Tensor, Tensor]]:
@@ -125,6 +141,39 @@ EXERCISES = [
             ),
         ),
         realistic=lambda: (growing(8, 5000, spread=50),),
+    ),
+    Exercise(
+        "first_module",
+        _scorer_cases,
+        solved.MyScorer,
+        (
+            Mistake(
+                "mean_over_batch",
+                "You average different sentences together. Which axis lists a sentence's tokens?",
+                _scorer_with(lambda x: x.mean(0)),
+            ),
+            Mistake(
+                "mean_over_width",
+                "You average the numbers within each vector. Which axis lists the tokens?",
+                _scorer_with(lambda x: x.mean(-1)),
+            ),
+            Mistake(
+                "sum_not_mean",
+                "Your vector grows with the length of the sentence, which an average does not.",
+                _scorer_with(lambda x: x.sum(1)),
+            ),
+            Mistake(
+                "not_averaged",
+                "You have each token's vector. A sentence needs one vector for all its tokens.",
+                _scorer_with(lambda x: x),
+            ),
+            Mistake(
+                "returned_probabilities",
+                "You return probabilities. Return the logits, since the loss applies the softmax.",
+                _scorer_with(lambda x: x.mean(1), lambda logits: logits.softmax(-1)),
+            ),
+        ),
+        realistic=lambda: ({"d_model": 64, "num_classes": 10}, torch.randn(8, 40, 64)),
     ),
     Exercise(
         "sentence_vectors",

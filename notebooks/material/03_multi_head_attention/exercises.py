@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -50,14 +51,14 @@ def _module_with(
     layers: str = "qkvo",
     inputs: str = "qkv",
     split: Callable[[Tensor, int], Tensor] = split_heads,
-    attend: Callable[..., tuple[Tensor, Tensor]] = attention,
+    attend: Callable[..., Any] = attention,
     join: Callable[[Tensor], Tensor] = join_heads,
     with_weights: bool = False,
 ) -> type[nn.Module]:
     """The module with some steps changed. In `layers`, "-" stands for a layer that is left out."""
 
     def forward(
-        self: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
+        self: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
     ) -> Tensor | tuple[Tensor, Tensor]:
         given = {"q": query, "k": key, "v": value}
         *first, last = (nn.Identity() if c == "-" else getattr(self, f"w_{c}") for c in layers)
@@ -231,6 +232,25 @@ EXERCISES = [
                 "The keys and the values have changed places. Look at the order of the arguments "
                 "of my_attention.",
                 _module_with(layers="qvko", inputs="qvk"),
+            ),
+            Mistake(
+                "queries_and_keys_swapped",
+                "The queries and the keys have changed places. Look at the order of the "
+                "arguments of my_attention.",
+                _module_with(layers="kqvo", inputs="kqv"),
+            ),
+            Mistake(
+                "joined_the_weights",
+                "You join the attention weights. The heads' outputs are the first result of "
+                "my_attention.",
+                _module_with(attend=lambda q, k, v, mask: attention(q, k, v, mask)[::-1]),
+            ),
+            Mistake(
+                "missing_attribute",
+                "Something lacks an attribute. If the error below names a tuple, you pass on both "
+                "results of my_attention. If it names your module, __init__ did not keep that "
+                "name on self.",
+                _module_with(attend=lambda q, k, v, mask: (attention(q, k, v, mask), None)),
             ),
             Mistake(
                 "one_wide_head",

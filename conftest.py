@@ -56,9 +56,9 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
 
 @cache
 def why_missing(name: str) -> str | None:
-    from tfm_helpers.applied.public_data.catalogue import obtain
+    from tfm_helpers.applied.public_data.catalogue import CATALOGUE, obtain
 
-    if name == "bert" and not importlib.util.find_spec("transformers"):
+    if CATALOGUE[name].model and not importlib.util.find_spec("transformers"):
         return "transformers is missing. Run `python run.py install pretrained`."
     try:
         obtain(name)

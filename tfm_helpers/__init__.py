@@ -21,7 +21,8 @@ from .applied.efficiency import median_seconds, peak_memory, prune_units
 from .applied.entities import bio_tags, entity_scores, find_entities
 from .applied.experiments import mean_interval, sweep
 from .applied.fast_classifier import FastClassifier, adversarial_loss
-from .applied.keeping import load_model, save_model
+from .applied.llama import Llama
+from .applied.lora import add_lora, merge_lora
 from .applied.lstm import LSTMClassifier
 from .applied.metrics import ClassReport, class_report
 from .applied.ngrams import common_ngrams
@@ -33,11 +34,18 @@ from .applied.public_data.news_and_reviews import (
     load_reviews,
 )
 from .applied.public_data.poems import load_poems
-from .applied.public_data.pretrained import BERT_FILES, find_bert, load_bert, local_bert
+from .applied.public_data.pretrained import (
+    BERT_FILES,
+    find_bert,
+    load_bert,
+    load_decoder,
+    local_bert,
+)
 from .applied.public_data.recall import RECALL_VOCAB, recall_task
 from .applied.public_data.sentence_pairs import load_sentence_pairs
 from .applied.public_data.tagged_news import load_tagged_news
 from .applied.quantisation import quantise_int8
+from .applied.save_and_load import load_lora, load_model, save_lora, save_model
 from .applied.splits import grouped_split, stratified_split
 from .applied.subwords import Subwords
 from .applied.tagging import CRF, Tagger
@@ -105,20 +113,21 @@ __all__ = [
     "BERT_FILES", "Bert", "CRF", "ClassReport", "Decoder", "DecoderLayer", "Encoder",
     "EncoderDecoder", "EncoderLayer", "FastClassifier", "FeedForward", "Feedback", "Finding",
     "History", "KeyValueCache", "LABEL_GLOSS", "LSTMClassifier", "LanguageModel",
-    "LearnedPositions", "MultiHeadAttention", "NgramBaseline", "NonFiniteLossError",
+    "LearnedPositions", "Llama", "MultiHeadAttention", "NgramBaseline", "NonFiniteLossError",
     "PositionalEncoding", "RECALL_VOCAB", "Report", "Subwords", "Tagger", "TextClassifier",
-    "TextDataset", "TokenEmbedding", "TransformerClassifier", "Vocabulary", "adversarial_loss",
-    "assert_passes", "attention", "augment", "beam_search", "bio_tags", "check", "class_report",
-    "classification_accuracy", "classification_loss", "common_ngrams", "count_target_tokens",
-    "course_progress", "date_pairs", "diagnose", "diagnose_data", "diagnose_history",
-    "entity_scores", "evaluate", "fill_blanks", "find_bert", "find_entities", "fit",
-    "fused_attention", "generate", "greedy_decode", "grouped_split", "join_heads", "load_bert",
-    "load_model", "load_news", "load_news_large", "load_poems", "load_reviews",
-    "load_sentence_pairs", "load_tagged_news", "local_bert", "make_batches", "make_pair_batches",
-    "masked_mean", "mean_interval", "median_seconds", "my_pieces", "mystery", "pad", "padding_mask",
-    "peak_memory", "pick_device", "progress", "prune_units", "quantise_int8", "read_labelled",
-    "read_pairs", "read_prefix", "read_tagged", "read_texts", "read_vectors", "recall_task", "rope",
-    "sampling_probabilities", "save_model", "set_language", "sinusoids", "split", "split_heads",
+    "TextDataset", "TokenEmbedding", "TransformerClassifier", "Vocabulary", "add_lora",
+    "adversarial_loss", "assert_passes", "attention", "augment", "beam_search", "bio_tags", "check",
+    "class_report", "classification_accuracy", "classification_loss", "common_ngrams",
+    "count_target_tokens", "course_progress", "date_pairs", "diagnose", "diagnose_data",
+    "diagnose_history", "entity_scores", "evaluate", "fill_blanks", "find_bert", "find_entities",
+    "fit", "fused_attention", "generate", "greedy_decode", "grouped_split", "join_heads",
+    "load_bert", "load_decoder", "load_lora", "load_model", "load_news", "load_news_large",
+    "load_poems", "load_reviews", "load_sentence_pairs", "load_tagged_news", "local_bert",
+    "make_batches", "make_pair_batches", "masked_mean", "mean_interval", "median_seconds",
+    "merge_lora", "my_pieces", "mystery", "pad", "padding_mask", "peak_memory", "pick_device",
+    "progress", "prune_units", "quantise_int8", "read_labelled", "read_pairs", "read_prefix",
+    "read_tagged", "read_texts", "read_vectors", "recall_task", "rope", "sampling_probabilities",
+    "save_lora", "save_model", "set_language", "sinusoids", "split", "split_heads",
     "stratified_split", "subsequent_mask", "sweep", "teacher_forcing_loss", "train_classifier",
     "troubleshooting_table", "warmup_cosine", "write_predictions",
 ]  # fmt: skip

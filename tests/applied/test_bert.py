@@ -41,6 +41,15 @@ def test_states_and_weights_equal_those_of_transformers(eps, segments):
     assert_close(weights, list(expected.attentions))
 
 
+def test_a_new_head_reads_the_mean_state_and_is_saved_with_it(tmp_path):
+    model = theirs()
+    plain, headed = (tfm.Bert.from_transformers(model, num_classes=n) for n in (None, 3))
+    tfm.save_model(tmp_path, headed)
+    logits = tfm.load_model(tmp_path)[0](IDS)
+    assert_close(logits, headed.head(tfm.masked_mean(plain(IDS), IDS != 0)))
+    assert_close(headed(IDS, return_weights=True)[0], logits)
+
+
 def test_training_the_copy_leaves_the_original_alone():
     model = theirs("BertForMaskedLM")
     before, ours = copy.deepcopy(model.state_dict()), tfm.Bert.from_transformers(model)

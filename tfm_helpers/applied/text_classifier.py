@@ -18,7 +18,7 @@ from ..support.modes import evaluating
 from ..support.rows import check_rows, check_texts, share_right
 from ..support.saving import damaged
 from .fast_classifier import FastClassifier
-from .keeping import load_model, save_model
+from .save_and_load import load_model, save_model
 
 PARTS = ("vocab", "labels", "max_len", "lowercase")
 Model = TransformerClassifier | FastClassifier

@@ -18,8 +18,8 @@ from ..support.language import say
 from ..support.modes import seeded
 from ..support.rows import Rows, check_rows
 from .fast_classifier import FastClassifier, adversarial_loss
-from .keeping import written
 from .ngrams import common_ngrams
+from .save_and_load import written
 from .text_classifier import TextClassifier, warn_if_cut
 
 MIN_ROWS, MAX_ROWS = 4, 1_000_000

@@ -9,18 +9,21 @@ import math
 from collections.abc import Collection, Sequence
 from functools import partial
 from numbers import Integral, Real
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from ..support.devices import device_of
 from ..support.endings import check_finite
 from ..support.modes import evaluating
 from .attention import KeyValueCache
-from .models import EncoderDecoder, LanguageModel
+from .models import EncoderDecoder
 from .text import PAD_ID
 
 Hypothesis = tuple[list[int], float]  # the ids without <bos> and <eos>, and their log-probability
+Causal = Any  # a LanguageModel or a Llama: it has a `pad_id` and a `head`, and takes a `cache`
 
 
 def greedy_decode(
@@ -83,7 +86,7 @@ def sampling_probabilities(
 
 
 def generate(
-    model: LanguageModel,
+    model: Causal,
     ids: Tensor | Sequence[Sequence[int]],
     new_tokens: int,
     *,
@@ -107,7 +110,15 @@ def generate(
                 Give any of them to draw each token from `sampling_probabilities` instead.
                 `torch.manual_seed` makes the draws repeatable.
     banned_ids  Never written, such as the id of <unk>. Nor is padding.
+
+    If the model's `pad_id` is None, as a `Llama`'s is, id 0 is read and written like any other, a
+    row that has ended repeats `end_id`, and prompts may always differ in length.
     """
+    _check_model(model)
+    if model.pad_id is None and len(_by_length(ids)) > 1:  # There is nothing to pad them with.
+        drawing = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+        options = {"end_id": end_id, "use_cache": use_cache, "banned_ids": banned_ids, **drawing}
+        return _each_length_alone(model, ids, new_tokens, prefix, options)
     ids = _pad_left(model, ids, prefix) if isinstance(ids, list | tuple) else _prompt(model, ids)
     _check_lengths(new_tokens, end_id)
     if temperature is None:
@@ -117,7 +128,8 @@ def generate(
     cache = KeyValueCache() if prefix is None else _branch(prefix, model, len(ids))
     if not use_cache and cache.ids is not None:
         ids = torch.cat([cache.ids, ids], dim=1)
-    written = ids.new_zeros(len(ids), new_tokens)
+    filler = (end_id or 0) if model.pad_id is None else PAD_ID
+    written = ids.new_full((len(ids), new_tokens), filler)
     ended = torch.zeros_like(ids[:, :1], dtype=torch.bool)
     with evaluating(model):
         for step in range(new_tokens):
@@ -127,7 +139,7 @@ def generate(
                 token = logits.argmax(dim=-1, keepdim=True)
             else:
                 token = sampling_probabilities(logits, temperature, top_k, top_p).multinomial(1)
-            token = token.masked_fill(ended, PAD_ID)
+            token = token.masked_fill(ended, filler)
             written[:, step : step + 1] = token
             if end_id is not None:
                 ended |= token == end_id
@@ -137,11 +149,12 @@ def generate(
     return written
 
 
-def read_prefix(model: LanguageModel, ids: Tensor) -> KeyValueCache:
+def read_prefix(model: Causal, ids: Tensor) -> KeyValueCache:
     """Read the opening that many prompts share, (1, length), for `generate(..., prefix=)`.
 
     The result holds for the model's present weights. After more training, read the prefix again.
     """
+    _check_model(model)
     ids, cache = _prompt(model, ids), KeyValueCache()
     with evaluating(model):
         model(ids, cache=cache)
@@ -319,25 +332,50 @@ def _check_sampling(temperature: float, top_k: int | None, top_p: float | None) 
         raise ValueError(f"top_p must be above 0 and at most 1, such as 0.9; got {top_p!r}.")
 
 
-def _prompt(model: LanguageModel, ids: object) -> Tensor:
-    if not isinstance(model, LanguageModel):
-        raise ValueError(f"The model must be a LanguageModel, not a {type(model).__name__}.")
+def _check_model(model: Causal) -> None:
+    if not (hasattr(model, "pad_id") and hasattr(model, "head")):
+        name = type(model).__name__
+        raise ValueError(f"The model must be a LanguageModel or a Llama, not a {name}.")
+
+
+def _by_length(prompts: object) -> list[list[int]]:
+    """The rows of each length, if the prompts are a list of lists."""
+    groups: dict[int, list[int]] = {}
+    for row, prompt in enumerate(prompts if isinstance(prompts, list | tuple) else []):
+        groups.setdefault(len(prompt) if isinstance(prompt, list | tuple) else 0, []).append(row)
+    return list(groups.values())
+
+
+def _each_length_alone(
+    model: Causal, prompts: Any, new_tokens: int, prefix: KeyValueCache | None, options: Any
+) -> Tensor:
+    written: dict[int, Tensor] = {}
+    for rows in _by_length(prompts):
+        own = prefix and _branch(prefix, model, len(prompts))
+        if own:
+            own.select(torch.tensor(rows))
+        part = generate(model, [prompts[row] for row in rows], new_tokens, prefix=own, **options)
+        written |= zip(rows, part, strict=True)
+    return torch.stack([written[row] for row in range(len(prompts))])
+
+
+def _prompt(model: Causal, ids: object) -> Tensor:
     if not isinstance(ids, Tensor) or ids.dim() != 2 or not ids.numel():
         raise ValueError(
             "ids must be a tensor of shape (batch, length) with at least one token, "
             "such as pad([vocab.encode(text)])."
         )
-    if (ids == PAD_ID).any():
+    if model.pad_id is not None and (ids == PAD_ID).any():
         raise ValueError(
             "The prompts hold padding, which would take up positions and change the result. "
             "Put only prompts of equal length in one tensor, or give generate a list of lists "
             "of ids, with no padding."
         )
-    return ids.to(model.embedding.tokens.weight.device)
+    return ids.to(device_of(model))
 
 
 def _pad_left(
-    model: LanguageModel, prompts: Sequence[Sequence[int]], prefix: KeyValueCache | None
+    model: Causal, prompts: Sequence[Sequence[int]], prefix: KeyValueCache | None
 ) -> Tensor:
     """Padding goes first, so that every row ends on a real token and keeps its distances."""
     if not prompts or not all(isinstance(row, list | tuple) and row for row in prompts):
@@ -358,19 +396,19 @@ def _pad_left(
     return pad_sequence(rows, batch_first=True, padding_side="left")
 
 
-def _never_written(model: LanguageModel, banned_ids: Sequence[int]) -> list[int]:
-    size = model.embedding.tokens.num_embeddings
+def _never_written(model: Causal, banned_ids: Sequence[int]) -> list[int]:
+    size = model.head.out_features
     if not isinstance(banned_ids, Collection) or not all(i in range(size) for i in banned_ids):
         raise ValueError(
             f"banned_ids must be a list of ids from 0 to {size - 1}; got {banned_ids!r:.60}."
         )
-    never = sorted({PAD_ID, *map(int, banned_ids)})
+    never = sorted({model.pad_id, *map(int, banned_ids)} - {None})
     if len(never) == size:
         raise ValueError("banned_ids holds every token. Leave at least one that may be written.")
     return never
 
 
-def _branch(prefix: KeyValueCache, model: LanguageModel, batch: int) -> KeyValueCache:
+def _branch(prefix: KeyValueCache, model: Causal, batch: int) -> KeyValueCache:
     """A cache for `batch` rows that starts as `prefix`, and shares its tensors."""
     if not isinstance(prefix, KeyValueCache) or not set(prefix.layers) <= set(model.modules()):
         raise ValueError("prefix must come from read_prefix(model, ids), with this same model.")

@@ -145,6 +145,7 @@ class LanguageModel(nn.Module):
 
     With no source to attend to, a decoder layer is just an encoder layer under a causal mask.
     With `tie_embeddings`, one matrix both embeds the input and scores the output (chapter 14).
+    With `pad_id=None`, id 0 is a token like any other, and nothing is padding.
     """
 
     def __init__(
@@ -161,9 +162,13 @@ class LanguageModel(nn.Module):
         max_len: int = 5000,
         embedding_std: float | None = None,
         tie_embeddings: bool = False,
+        pad_id: int | None = 0,
     ):
         super().__init__()
         self.config = settings(locals())
+        if pad_id not in (0, None):
+            raise ValueError(f"pad_id must be 0, or None if no id is padding; got {pad_id!r}.")
+        self.pad_id = pad_id
         if embedding_std is None:
             # Tied, each token's own logit starts near std · d_model, and would swamp the others.
             embedding_std = min(0.1, 4 / d_model) if tie_embeddings else 0.1
@@ -186,7 +191,7 @@ class LanguageModel(nn.Module):
         x = self.embedding(ids, start=past)
         all_ids = ids if cache is None else cache.extend_ids(ids)
         causal = subsequent_mask(ids.size(1), past=past, device=ids.device)
-        mask = padding_mask(all_ids) & causal  # hides the padding and the future
+        mask = causal if self.pad_id is None else padding_mask(all_ids) & causal
         if not return_weights:
             return self.head(self.stack(x, mask, cache=cache))
         x, weights = self.stack(x, mask, cache=cache, return_weights=True)

@@ -100,7 +100,8 @@ class LearnedPositions(nn.Module):
 def rope(x: Tensor, start: int = 0) -> Tensor:
     """Rotary positions for x, (..., length, d_k), whose first row is at position `start`.
 
-    Each pair of columns (2i, 2i + 1) is turned by the angle p / 10000^(2i / d_k).
+    Each pair of columns (2i, 2i + 1) is turned by the angle p / 10000^(2i / d_k). Llama pairs
+    column i with i + d_k / 2 instead, so its weights give wrong answers here.
     """
     _check_pairs(x)
     precise = torch.promote_types(x.dtype, torch.float32)  # bf16 cannot tell 256 from 257

@@ -13,7 +13,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     parser = commands.add_parser(
         "data",
         help="list the data sets, or gather them for use offline",
-        description="With no flag, list the data sets and the pretrained model.",
+        description="With no flag, list the data sets and the pretrained models.",
     )
     names = ", ".join(catalogue.CATALOGUE)
     parser.add_argument("names", metavar="NAME", nargs="*", help=f"of {names}; default: all")

@@ -19,7 +19,7 @@ from .atomic import write_atomically
 
 FORMAT = "tfm_helpers"
 # The newest format of each kind. Version 1 of "model" was called "text_classifier".
-VERSIONS = {"model": 2, "checkpoint": 2}
+VERSIONS = {"model": 2, "checkpoint": 2, "lora": 1}
 MANIFEST = "model.json"
 WEIGHTS_NAME = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -15,13 +16,11 @@ from torch.testing import assert_close
 
 import tfm_helpers as tfm
 from tfm_helpers.applied.public_data import catalogue, package_index, pretrained
-from tfm_helpers.applied.public_data.download import PublicFile, cache_folder
+from tfm_helpers.applied.public_data.download import cache_folder
 
 CONTENT = {name: f"the bytes of {name}".encode() for name in tfm.BERT_FILES}
-FILES = tuple(
-    PublicFile(f"bert-base-chinese/{name}", hashlib.sha256(content).hexdigest())
-    for name, content in CONTENT.items()
-)
+HASHES = {name: hashlib.sha256(content).hexdigest() for name, content in CONTENT.items()}
+BERT = replace(pretrained.BERT, sha256=HASHES)
 TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"小猫太累了"]
 
 
@@ -30,10 +29,10 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         self.server.requests.append((self.path, self.headers))
-        name = self.path.removeprefix(f"/{pretrained.BERT_NAME}/resolve/").partition("/")[2]
+        name = self.path.removeprefix(f"/{BERT.name}/resolve/").partition("/")[2]
         content = self.server.files.get(name, b"")
         self.send_response(200 if content else self.server.refusal)
-        self.send_header("X-Repo-Commit", pretrained.BERT_REVISION)
+        self.send_header("X-Repo-Commit", BERT.revision)
         self.send_header("X-HF-Warning", "Please log in.")
         self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
         self.send_header("Content-Length", str(len(content)))
@@ -58,7 +57,7 @@ def hub(offline, monkeypatch, tmp_path):
         return look_up(host, *args, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-    monkeypatch.setattr(pretrained, "BERT", FILES)
+    monkeypatch.setattr(pretrained, "BERT", BERT)
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files, server.requests, server.refusal = {}, [], 503
         address = f"http://127.0.0.1:{server.server_port}"
@@ -135,7 +134,7 @@ def test_the_hub_is_asked_for_the_pinned_revision_only(hub):
     hub.files = CONTENT
     tfm.find_bert()
     asked = [path for path, _ in hub.requests if "/resolve/" in path]
-    assert asked and all(f"/resolve/{pretrained.BERT_REVISION}/" in path for path in asked)
+    assert asked and all(f"/resolve/{BERT.revision}/" in path for path in asked)
 
 
 @pytest.mark.parametrize("name", tfm.BERT_FILES)
@@ -157,7 +156,7 @@ def test_damaged_copies_are_passed_over_but_a_named_folder_is_not_checked(hub):
     assert contents(tfm.find_bert()) == CONTENT
 
 
-@pytest.mark.parametrize("commit", [pretrained.BERT_REVISION, "b" * 40])
+@pytest.mark.parametrize("commit", [BERT.revision, "b" * 40])
 def test_a_copy_that_was_downloaded_as_main_is_used(hub, tmp_path, commit):
     repository = tmp_path / "hub" / "models--google-bert--bert-base-chinese"
     snapshot = fill(repository / "snapshots" / commit)
@@ -167,7 +166,8 @@ def test_a_copy_that_was_downloaded_as_main_is_used(hub, tmp_path, commit):
 
 
 def test_bert_is_copied_from_the_hub_to_a_mirror_folder(hub, monkeypatch, tmp_path):
-    monkeypatch.setitem(catalogue.CATALOGUE, "bert", catalogue.Download(FILES, 0, "16", ""))
+    download = catalogue.Download(BERT.files, 0, "16", "", BERT)
+    monkeypatch.setitem(catalogue.CATALOGUE, "bert", download)
     hub.files = CONTENT
     catalogue.copy_to(tmp_path / "stick", "bert")
     assert contents(tmp_path / "stick" / "bert-base-chinese") == CONTENT
@@ -277,6 +277,18 @@ def test_weights_are_never_left_random(saved, tmp_path):
     saved[1].bert.save_pretrained(folder)
     with pytest.raises(ValueError, match="masked-language head"):
         tfm.load_bert(folder)
+
+
+def test_a_decoder_is_loaded_from_a_folder_in_fp32(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 3, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    config = transformers.Qwen2Config(**sizes, num_attention_heads=2, num_key_value_heads=1)
+    transformers.Qwen2ForCausalLM(config).bfloat16().save_pretrained(tmp_path)
+    with pytest.raises(FileNotFoundError, match="lacks tokenizer_config.json, tokenizer.json"):
+        tfm.load_decoder(tmp_path)
+    transformers.Qwen2Tokenizer({"a": 0, "b": 1}, []).save_pretrained(tmp_path)
+    tokeniser, model = tfm.load_decoder(tmp_path)
+    assert tokeniser.encode("ba") == [1, 0] and model.dtype == torch.float32
 
 
 @pytest.mark.slow

@@ -51,6 +51,7 @@ def test_every_way_of_saving_gives_the_same_pairs(tmp_path, seed):
         (",zh,en\n0,嗨。,Hi.\n1,走。,Go.\n", {}),
         ("1\t嗨。\tHi.\t\n2\t走。\tGo.\t\n", {}),
         ("嗨。 ||| Hi.\n走。 ||| Go.\n", {}),
+        ("zh,note,en\n嗨。,ok,Hi.\n走。,,Go.\n", {}),
         ("0,1\n嗨。,Hi.\n走。,Go.\n", {}),
     ],
 )

@@ -1,4 +1,4 @@
-"""Finding and loading the pretrained Chinese BERT of chapter 16."""
+"""Finding and loading the pretrained models: chapter 16's Chinese BERT, and SmolLM2."""
 
 import logging
 import os
@@ -6,8 +6,9 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
@@ -17,17 +18,51 @@ from .download import DownloadError, PublicFile, cache_folder, failed, fetch, mi
 if TYPE_CHECKING:
     from transformers import BertForMaskedLM, BertTokenizer
 
-BERT_NAME = "google-bert/bert-base-chinese"
-BERT_REVISION = "8f23c25b06e129b6c986331a13d8d025a92cf0ea"
-BERT_FOLDER = "bert-base-chinese"  # below the cache, and below a mirror
-_SHA256 = {
-    "config.json": "88af762cfb15fa9ce183c84dcbfdc9d635196ba635dfe81f265fdd21d67f4c4c",
-    "tokenizer_config.json": "0f6d13e6f4da6f9e24f22ada6bc3be571123d858d7c0c05a8a7cd55a9c23c2e8",
-    "vocab.txt": "45bbac6b341c319adc98a532532882e91a9cefc0329aa57bac9ae761c27b291c",
-    "model.safetensors": "3404a1ffd8da507042e8161013ba2a4fc49858b4e3f8fbf5ce5724f94883aec3",
-}
-BERT_FILES = tuple(_SHA256)
-BERT = tuple(PublicFile(f"{BERT_FOLDER}/{name}", digest) for name, digest in _SHA256.items())
+
+@dataclass(frozen=True)
+class HubModel:
+    name: str
+    revision: str
+    megabytes: float
+    loader: str  # the function that also takes a folder
+    sha256: dict[str, str]
+
+    @property
+    def folder(self) -> str:
+        """Its name below the cache, and below a mirror."""
+        return self.name.partition("/")[2]
+
+    @property
+    def files(self) -> tuple[PublicFile, ...]:
+        return tuple(PublicFile(f"{self.folder}/{name}", sha) for name, sha in self.sha256.items())
+
+
+BERT = HubModel(
+    "google-bert/bert-base-chinese",
+    "8f23c25b06e129b6c986331a13d8d025a92cf0ea",
+    411.7,
+    "load_bert",
+    {
+        "config.json": "88af762cfb15fa9ce183c84dcbfdc9d635196ba635dfe81f265fdd21d67f4c4c",
+        "tokenizer_config.json": "0f6d13e6f4da6f9e24f22ada6bc3be571123d858d7c0c05a8a7cd55a9c23c2e8",
+        "vocab.txt": "45bbac6b341c319adc98a532532882e91a9cefc0329aa57bac9ae761c27b291c",
+        "model.safetensors": "3404a1ffd8da507042e8161013ba2a4fc49858b4e3f8fbf5ce5724f94883aec3",
+    },
+)
+SMOLLM = HubModel(
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    271.2,
+    "load_decoder",
+    {
+        "config.json": "8eb740e8bbe4cff95ea7b4588d17a2432deb16e8075bc5828ff7ba9be94d982a",
+        "tokenizer_config.json": "4ec77d44f62efeb38d7e044a1db318f6a939438425312dfa333b8382dbad98df",
+        "tokenizer.json": "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
+        "model.safetensors": "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c",
+    },
+)
+BERT_FILES = tuple(BERT.sha256)
+_CUT_SHORT = "If a copy or a download was cut short, delete that folder and get it again."
 _PATIENCE = 10  # seconds to wait for the hub's first answer
 
 Folder = str | os.PathLike[str]
@@ -38,37 +73,60 @@ def load_bert(folder: Folder | None = None) -> tuple["BertTokenizer", "BertForMa
 
     The files come from `find_bert(folder)`. Needs the extra `pretrained`.
     """
-    with _quietly():
-        try:
-            from transformers import BertForMaskedLM, BertTokenizer
-        except ImportError as error:
-            raise ModuleNotFoundError(
-                f"BERT needs the library transformers ({reason(error)}). In the course's folder, "
-                'run `python run.py install pretrained` or `pip install ".[pretrained]"`, '
-                "and then restart the kernel.",
-                name="transformers",
-            ) from None
-    found = find_bert(folder)
-    advice = "If a copy or a download was cut short, delete that folder and get it again."
-    try:
-        with _quietly(), _no_loading_bar():
-            tokeniser = BertTokenizer.from_pretrained(found, local_files_only=True)
-            model, report = BertForMaskedLM.from_pretrained(
-                found, local_files_only=True, use_safetensors=True, output_loading_info=True
-            )
-    except Exception as error:  # each library has errors of its own for a damaged file
-        raise ValueError(f"Could not read BERT from {found}: {reason(error)}\n{advice}") from error
-    if missing := sorted(report["missing_keys"]):  # transformers leaves these random
-        raise ValueError(
-            f"The model in {found} lacks {len(missing)} weights, such as {missing[0]}. "
-            f"Use a BERT with its masked-language head, such as {BERT_NAME}."
-        )
+    found, tokeniser, model = _load(
+        BERT, folder, "BertTokenizer", "BertForMaskedLM", "a BERT with its masked-language head"
+    )
     if len(tokeniser) != model.config.vocab_size:
         raise ValueError(
             f"The vocabulary in {found} has {len(tokeniser)} tokens, but the model has "
-            f"{model.config.vocab_size}.\n{advice}"
+            f"{model.config.vocab_size}.\n{_CUT_SHORT}"
         )
-    return tokeniser, model.eval()
+    return tokeniser, model
+
+
+def load_decoder(folder: Folder | None = None) -> tuple[Any, Any]:
+    """Return transformers' tokeniser and model for SmolLM2-135M-Instruct, in fp32 and eval mode.
+
+    The 271 MB are found as BERT's are. A `folder` may hold another language model with the same
+    four files, such as a small Qwen. Needs the extra `pretrained`.
+    """
+    kinds = "AutoTokenizer", "AutoModelForCausalLM", "a language model with its head"
+    return _load(SMOLLM, folder, *kinds, dtype="float32")[1:]
+
+
+def _load(
+    wanted: HubModel, folder: Folder | None, reader: str, kind: str, needed: str, **options: Any
+) -> tuple[Path, Any, Any]:
+    with _quietly():
+        try:
+            import transformers
+
+            tokeniser, model = getattr(transformers, reader), getattr(transformers, kind)
+        except ImportError as error:
+            raise ModuleNotFoundError(
+                f"{wanted.name} needs the library transformers ({reason(error)}). In the course's "
+                'folder, run `python run.py install pretrained` or `pip install ".[pretrained]"`, '
+                "and then restart the kernel.",
+                name="transformers",
+            ) from None
+    found = find(wanted, folder)
+    here = {"local_files_only": True, "trust_remote_code": False}
+    try:
+        with _quietly(), _no_loading_bar():
+            tokeniser = tokeniser.from_pretrained(found, **here)
+            model, report = model.from_pretrained(
+                found, use_safetensors=True, output_loading_info=True, **here | options
+            )
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise ValueError(
+            f"Could not read the model in {found}: {reason(error)}\n{_CUT_SHORT}"
+        ) from error
+    if missing := sorted(report["missing_keys"]):  # transformers leaves these random
+        raise ValueError(
+            f"The model in {found} lacks {len(missing)} weights, such as {missing[0]}. "
+            f"Use {needed}, such as {wanted.name}."
+        )
+    return found, tokeniser, model.eval()
 
 
 def find_bert(folder: Folder | None = None) -> Path:
@@ -78,38 +136,7 @@ def find_bert(folder: Folder | None = None) -> Path:
     `TFM_DATA_MIRROR` URL into the course's cache, or else from the Hugging Face hub (or its mirror
     at `HF_ENDPOINT`) into the hub's cache. All but a given folder are checked by their SHA-256.
     """
-    if folder is not None:
-        given = Path(folder).expanduser().absolute()
-        if missing := [name for name in BERT_FILES if not (given / name).is_file()]:
-            raise FileNotFoundError(
-                f"{given} lacks {', '.join(missing)}. Put those files of {BERT_NAME} there, "
-                "or name no folder, to have them downloaded."
-            )
-        return given
-    if found := local_bert():
-        return found
-    failures = [f"{place}: {_fault(place)}" for place in _folders()]
-    if "://" in os.environ.get("TFM_DATA_MIRROR", ""):
-        try:
-            for file in progress(BERT, "downloading BERT"):
-                fetch(file)
-        except DownloadError as error:
-            failures += error.failures[1:]  # the first is the cache, which is listed already
-        if found := local_bert():
-            return found
-    try:
-        return _from_hub()
-    except Exception as error:  # the hub's client and its HTTP library each have their own
-        failures.append(
-            f"{os.environ.get('HF_ENDPOINT') or 'the Hugging Face hub'}: {reason(error)}"
-        )
-    raise failed(
-        f"{BERT_NAME} (412 MB)",
-        failures,
-        "Check your connection and try again. Where the hub is blocked, set HF_ENDPOINT to the "
-        f"address of a mirror of it. Or get {', '.join(BERT_FILES)} some other way, and put them "
-        f"in\n  {cache_folder() / BERT_FOLDER}\nFor another BERT, use load_bert(folder).",
-    )
+    return find(BERT, folder)
 
 
 def local_bert() -> Path | None:
@@ -118,52 +145,91 @@ def local_bert() -> Path | None:
     It looks in the course's cache, a `TFM_DATA_MIRROR` folder, and the hub's own cache. In the
     last the files may be links, so copy them one by one with `shutil.copyfile`.
     """
-    return next((place for place in _folders() if not _fault(place)), None)
+    return local(BERT)
 
 
-def _folders() -> Iterator[Path]:
-    yield cache_folder() / BERT_FOLDER
+def find(model: HubModel, folder: Folder | None = None) -> Path:
+    if folder is not None:
+        given = Path(folder).expanduser().absolute()
+        if missing := [name for name in model.sha256 if not (given / name).is_file()]:
+            raise FileNotFoundError(
+                f"{given} lacks {', '.join(missing)}. Put those files of {model.name} there, "
+                "or name no folder, to have them downloaded."
+            )
+        return given
+    if found := local(model):
+        return found
+    failures = [f"{place}: {_fault(model, place)}" for place in _folders(model)]
+    if "://" in os.environ.get("TFM_DATA_MIRROR", ""):
+        try:
+            for file in progress(model.files, f"downloading {model.folder}"):
+                fetch(file)
+        except DownloadError as error:
+            failures += error.failures[1:]  # the first is the cache, which is listed already
+        if found := local(model):
+            return found
+    try:
+        return _from_hub(model)
+    except Exception as error:  # the hub's client and its HTTP library each have their own
+        failures.append(
+            f"{os.environ.get('HF_ENDPOINT') or 'the Hugging Face hub'}: {reason(error)}"
+        )
+    raise failed(
+        f"{model.name} ({model.megabytes:.0f} MB)",
+        failures,
+        "Check your connection and try again. Where the hub is blocked, set HF_ENDPOINT to the "
+        f"address of a mirror of it. Or get {', '.join(model.sha256)} some other way, and put them "
+        f"in\n  {cache_folder() / model.folder}\nFor another model, use {model.loader}(folder).",
+    )
+
+
+def local(model: HubModel) -> Path | None:
+    return next((place for place in _folders(model) if not _fault(model, place)), None)
+
+
+def _folders(model: HubModel) -> Iterator[Path]:
+    yield cache_folder() / model.folder
     if mirror := mirror_folder():
-        yield mirror.absolute() / BERT_FOLDER
+        yield mirror.absolute() / model.folder
     with _quietly():
         from huggingface_hub import try_to_load_from_cache as cached
 
     # Another program may have fetched the same files as "main", at a later revision.
-    configs = (cached(BERT_NAME, "config.json", revision=at) for at in (BERT_REVISION, "main"))
+    configs = (cached(model.name, "config.json", revision=at) for at in (model.revision, "main"))
     yield from dict.fromkeys(Path(path).parent for path in configs if isinstance(path, str))
 
 
-def _fault(folder: Path) -> str:
+def _fault(model: HubModel, folder: Path) -> str:
     """Why this folder will not do, or "" if it will."""
-    if missing := [name for name in BERT_FILES if not (folder / name).is_file()]:
+    if missing := [name for name in model.sha256 if not (folder / name).is_file()]:
         return f"lacks {', '.join(missing)}"
-    wrong = [file.name for file in BERT if not file.is_at(folder / file.name)]
+    wrong = [file.name for file in model.files if not file.is_at(folder / file.name)]
     return f"wrong SHA-256 of {', '.join(wrong)}, so it was not used" if wrong else ""
 
 
-def _from_hub() -> Path:
+def _from_hub(model: HubModel) -> Path:
     with _quietly():
         import huggingface_hub as hub
 
         # The hub's client reads HF_ENDPOINT only once, and a notebook may set it later.
         endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
         # A download keeps trying for minutes when offline. One question first fails promptly.
-        url = hub.hf_hub_url(BERT_NAME, "config.json", revision=BERT_REVISION, endpoint=endpoint)
+        url = hub.hf_hub_url(model.name, "config.json", revision=model.revision, endpoint=endpoint)
         hub.get_hf_file_metadata(url, token=False, timeout=_PATIENCE, endpoint=endpoint)
-        for file in BERT:
-            kept = hub.try_to_load_from_cache(BERT_NAME, file.name, revision=BERT_REVISION)
+        for file in model.files:
+            kept = hub.try_to_load_from_cache(model.name, file.name, revision=model.revision)
             if damaged := isinstance(kept, str) and not file.is_at(Path(kept)):
                 Path(str(kept)).unlink()  # the client would leave this link to the wrong file
             path = hub.hf_hub_download(
-                BERT_NAME,
+                model.name,
                 file.name,
-                revision=BERT_REVISION,
+                revision=model.revision,
                 endpoint=endpoint,
                 token=False,
                 tqdm_class=_Bar,
                 force_download=damaged,
             )
-    if fault := _fault(Path(path).parent):
+    if fault := _fault(model, Path(path).parent):
         raise ValueError(fault)
     return Path(path).parent
 

@@ -132,6 +132,8 @@ def _sides(table: Table, wanted: dict[str, Column]) -> tuple[int, int, int]:
     missing = [role for role in wanted if role not in found]
     if len(free) > len(missing):
         free = [c for c in free if not (c.is_counter or ID_NAME.fullmatch(fold(c.name)))]
+    if len(free) > len(missing):
+        free = [column for column in free if fold(column.name) in NAMES]
     if missing and len(free) != len(missing):
         raise ValueError(
             f"It is not clear which columns hold the pairs: {', '.join(map(str, columns[:12]))}. "

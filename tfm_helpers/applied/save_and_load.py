@@ -1,5 +1,6 @@
 """Saving a model with all that it takes to use it, and loading it in another process."""
 
+import copy
 import os
 from numbers import Real
 from pathlib import Path
@@ -10,12 +11,15 @@ from torch import Tensor, nn
 
 from ..core.models import EncoderDecoder, LanguageModel, TransformerClassifier
 from ..core.text import Vocabulary
-from ..support.blueprints import blueprint, build, changes, first_names
+from ..support.blueprints import blueprint, build, changes, first_names, is_ours
 from ..support.checkpoints import best_weights
-from ..support.devices import pick_device
+from ..support.devices import device_of, pick_device
+from ..support.modes import seeded
 from ..support.saving import damaged, read_folder, write_folder
 from .bert import Bert
 from .fast_classifier import FastClassifier
+from .llama import Llama
+from .lora import Model, adapters, add_lora, lora_settings
 from .lstm import LSTMClassifier
 from .quantisation import Int8Linear
 from .subwords import Subwords
@@ -31,6 +35,7 @@ MODELS: dict[str, type[nn.Module]] = {
         LanguageModel,
         Tagger,
         Bert,
+        Llama,
     )
 }
 Folder = str | os.PathLike[str]
@@ -53,7 +58,8 @@ def save_model(folder: Folder, model: nn.Module, **parts: object) -> None:
             f"built again. save_model takes the package's own {', '.join(MODELS)}. {advice}"
         )
     int8 = [name for name, module in model.named_modules() if isinstance(module, Int8Linear)]
-    saved = {"kind": "model", **blueprint(model), "int8": int8, "parts": written(parts)}
+    saved = {"kind": "model", **blueprint(model), "int8": int8, "lora": lora_settings(model)}
+    saved["parts"] = written(parts)
     tensors = model.state_dict()
     weights = {name: tensors[name] for name in first_names(model).values()}
     try:
@@ -81,6 +87,8 @@ def load_model(
     if not isinstance(model, nn.Module | None):
         raise ValueError(f"model must be an nn.Module; got {model!r:.60}. A device is device=.")
     saved, weights = read_folder(path)
+    if saved.get("kind") == "lora":
+        raise ValueError(f"'{path}' holds an adapter alone. Call load_lora(folder, model).")
     if saved.get("kind") == "checkpoint":
         weights = best_weights(weights)
         if model is None and "config" not in saved:
@@ -105,6 +113,9 @@ def load_model(
 
 def _untrained(saved: dict[str, Any], weights: dict[str, Tensor]) -> nn.Module:
     model = build(MODELS[saved["model"]], saved["config"], weights)
+    if saved.get("lora"):
+        with seeded(0, torch.device("cpu")):
+            add_lora(model, **saved["lora"])
     for name in saved.get("int8", []):
         model.set_submodule(name, Int8Linear(model.get_submodule(name)))
     for name, tensor in model.state_dict(keep_vars=True).items():
@@ -135,7 +146,7 @@ def _check_settings(model: nn.Module, saved: dict[str, Any]) -> None:
             if now.get(name) != value and "dropout" not in name:
                 raise ValueError(
                     f"The model was saved with {name}={value!r}, and this one has "
-                    f"{now.get(name)!r}. Call load_model(folder), which builds the right one."
+                    f"{now.get(name)!r}. Build it with the settings that it was trained with."
                 )
 
 
@@ -146,6 +157,63 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         "config": saved["config"],
         "parts": written({"vocab": Vocabulary(saved["vocabulary"]), **parts}),
     }
+
+
+# ---- An adapter without its model
+
+
+def save_lora(folder: Folder, model: nn.Module) -> None:
+    """Write only the corrections of `add_lora`, and any other weight that is not frozen."""
+    if not (layers := adapters(model)):
+        raise ValueError("The model has no LoRA layer. Save the adapter before merge_lora.")
+    own = {f"{name}.{matrix}" for name in layers for matrix in "ab"}
+    weights = {n: p.detach() for n, p in model.named_parameters() if n in own or p.requires_grad}
+    frozen = {n: _sample(p) for n, p in model.named_parameters() if n not in weights}
+    saved = {"kind": "lora", "lora": lora_settings(model), "frozen": frozen}
+    saved |= blueprint(model) if is_ours(model) else {}
+    write_folder(Path(folder).expanduser(), saved, weights)
+
+
+def load_lora(folder: Folder, model: Model) -> Model:
+    """Give `model` the adapter that `save_lora` wrote, and return it. Another model is refused."""
+    path, present = Path(folder).expanduser(), lora_settings(model)
+    saved, weights = read_folder(path)
+    if saved.get("kind") != "lora":
+        raise ValueError(f"'{path}' holds a {saved.get('kind')}. Read it with load_model(folder).")
+    try:
+        wanted, frozen = dict(saved["lora"]), dict(saved["frozen"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path, "it does not describe an adapter") from error
+    _check_settings(model, saved)
+    if present not in (None, wanted):
+        raise ValueError("The model has other LoRA layers already. Start from a copy without them.")
+    # A trial on a copy that shares the tensors, so that a refusal leaves the model as it was.
+    trial = copy.deepcopy(model, {id(p): nn.Parameter(p.data, False) for p in model.parameters()})
+    with seeded(0, device_of(model)):
+        own = dict((trial if present else add_lora(trial, **wanted)).named_parameters())
+        for name in own | weights | frozen:
+            if name not in own or not _same(own[name], weights.get(name), frozen.get(name)):
+                raise ValueError(
+                    f"The adapter in '{path}' was trained on another model: {name} differs. "
+                    "Give the model as it was before add_lora, and not a merged one."
+                )
+        if not present:
+            add_lora(model, **wanted)
+    model.load_state_dict(weights, strict=False)
+    for name in weights:
+        model.get_parameter(name).requires_grad_(True)
+    return model
+
+
+def _sample(weight: Tensor) -> list[float]:
+    return weight.detach().flatten()[:: weight.numel() // 4 + 1].tolist()
+
+
+def _same(weight: Tensor, replacement: Tensor | None, sample: list[float] | None) -> bool:
+    if replacement is not None:
+        return weight.shape == replacement.shape
+    now, then = torch.tensor(_sample(weight)), torch.tensor(sample or [])
+    return now.shape == then.shape and now.allclose(then, rtol=0.01, atol=1e-6)  # bf16 rounds
 
 
 # ---- The parts

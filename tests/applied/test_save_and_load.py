@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import tfm_helpers as tfm
-from tfm_helpers.applied.keeping import MODELS
+from tfm_helpers.applied.save_and_load import MODELS
 
 STORED = Path(__file__).parents[1] / "support" / "stored"
 IDS = torch.tensor([[2, 3, 4, 5, 0], [4, 5, 6, 2, 3]])
@@ -22,6 +22,7 @@ EXAMPLES = {
     "LanguageModel": lambda: tfm.LanguageModel(9, **SIZES, positions="rope", tie_embeddings=True),
     "Tagger": lambda: tfm.Tagger(9, 3, **SIZES, crf=True, ngrams=NGRAMS, window=5),
     "Bert": lambda: tfm.Bert(9, **SIZES, eps=0.1, num_classes=3),
+    "Llama": lambda: tfm.Llama(9, **SIZES, kv_heads=1, rope_base=50, tie_embeddings=True),
 }
 FORMS = {"fp32": lambda model: model, "bf16": nn.Module.bfloat16, "int8": tfm.quantise_int8}
 ROWS = [("球赛很好", "体育"), ("股票涨了", "财经"), ("球队赢了", "体育"), ("股市跌了", "财经")]

@@ -1,17 +1,224 @@
 """Exercises of chapter 08."""
 
+import copy
 import math
 import random
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from tfm_helpers import warmup_cosine
-from tfm_helpers.course.exercise import Case, Exercise, Mistake
+from tfm_helpers import masked_mean, padding_mask, warmup_cosine
+from tfm_helpers.course.exercise import Case, Exercise, Mistake, real_tokens, variant
 from tfm_helpers.course.solutions import folded_solutions
 
 solved = folded_solutions(__file__)
+
+
+def _ids(*lengths: int, vocab_size: int = 7) -> Tensor:
+    keep = real_tokens(*lengths)
+    return torch.randint(1, vocab_size, keep.shape) * keep
+
+
+def _classifier_cases() -> Iterator[Case]:
+    sizes = {"vocab_size": 7, "d_model": 4, "nhead": 2, "num_layers": 1, "dim_ff": 6}
+    sizes |= {"num_classes": 3}
+    yield sizes, _ids(2)
+    yield sizes, _ids(3, 2)
+    yield sizes | {"num_layers": 2, "norm_first": False}, _ids(1, 4, 2)
+
+
+def _realistic_classifier() -> Case:
+    sizes = {"vocab_size": 2000, "d_model": 64, "nhead": 4, "num_layers": 2, "dim_ff": 128}
+    return sizes | {"num_classes": 10, "embedding_std": 1.0}, _ids(32, 5, 20, vocab_size=2000)
+
+
+def _classifier(
+    mask: Callable[[Tensor], Tensor | None] = padding_mask,
+    pool: Callable[[Tensor, Tensor], Tensor] = masked_mean,
+    finish: Callable[[Tensor, nn.Module], Tensor] = lambda x, head: head(x),
+) -> type:
+    def forward(self: Any, ids: Tensor) -> Tensor:
+        return finish(pool(self.encoder(self.embedding(ids), mask(ids)), ids != 0), self.head)
+
+    return variant(solved.MyClassifier, forward=forward)
+
+
+def _ignoring(setting: str) -> type:
+    def build(self: Any, **settings: Any) -> None:
+        solved.MyClassifier.__init__(self, **{k: v for k, v in settings.items() if k != setting})
+
+    return variant(solved.MyClassifier, __init__=build)
+
+
+PLAIN_MEAN = "Your mean counts the padded positions, which have outputs even under a mask."
+
+CLASSIFIER = Exercise(
+    "classifier",
+    _classifier_cases,
+    solved.MyClassifier,
+    (
+        Mistake(
+            "encoder_unmasked",
+            "The encoder gets no mask, so the real tokens attend to the padding.",
+            _classifier(mask=lambda ids: None),
+        ),
+        Mistake("plain_mean", PLAIN_MEAN, _classifier(pool=lambda x, keep: x.mean(1))),
+        Mistake("plain_mean", PLAIN_MEAN, _classifier(lambda ids: None, lambda x, keep: x.mean(1))),
+        Mistake(
+            "keep_inverted",
+            "You average the padding. keep is True at the real tokens.",
+            _classifier(pool=lambda x, keep: masked_mean(x, ~keep)),
+        ),
+        Mistake(
+            "mask_for_keep",
+            "The mean gets the encoder's mask, with an axis too many. keep is shaped like ids.",
+            _classifier(pool=lambda x, keep: solved.my_masked_mean(x, keep[:, None])),
+        ),
+        Mistake(
+            "first_token",
+            "You classify the first token's vector. This model averages all the real tokens.",
+            _classifier(pool=lambda x, keep: x[:, 0]),
+        ),
+        Mistake(
+            "not_pooled",
+            "You have logits for each token. A text needs one vector before the head.",
+            _classifier(pool=lambda x, keep: x),
+        ),
+        Mistake(
+            "no_head",
+            "That is the text's vector. One more layer turns it into logits.",
+            _classifier(finish=lambda x, head: x),
+        ),
+        Mistake(
+            "probabilities",
+            "Those are probabilities. Return the logits: the loss applies its own softmax.",
+            _classifier(finish=lambda x, head: head(x).softmax(-1)),
+        ),
+        Mistake(
+            "placement_not_passed_on",
+            "norm_first is not handed on, so the encoder is always Pre-LN.",
+            _ignoring("norm_first"),
+        ),
+        Mistake(
+            "dropout_not_passed_on",
+            "In training your model drops the wrong things. Hand dropout on to the encoder, "
+            "and add none of your own.",
+            _ignoring("dropout"),
+        ),
+    ),
+    realistic=_realistic_classifier,
+)
+
+
+def _step_case(sizes: list[int], clip: float, vocab_size: int = 5, length: int = 2) -> Case:
+    layers = nn.EmbeddingBag(vocab_size, 3), nn.Dropout(0.3), nn.Linear(3, 2)
+    batches = [(torch.randint(vocab_size, (n, length)), torch.randint(2, (n,))) for n in sizes]
+    return nn.Sequential(*layers), batches, clip
+
+
+def _through_a_run(step: Callable[..., Any]) -> Callable[..., object]:
+    """A step is judged by a short run, since some mistakes show only in the step after."""
+
+    def run(model: nn.Module, batches: list[tuple[Tensor, Tensor]], clip: float) -> object:
+        model = copy.deepcopy(model)
+        optimiser = torch.optim.SGD(model.parameters(), lr=0.5, momentum=0.5)
+        losses = [step(model.eval(), optimiser, ids, classes, clip) for ids, classes in batches]
+        weights = nn.utils.parameters_to_vector(model.parameters()).detach()
+        return losses, weights, type(losses[0]).__name__
+
+    return run
+
+
+def _step(order: str = "train zero loss backward clip step item") -> Callable[..., object]:
+    """A training step that does what `order` names."""
+
+    def step(model: nn.Module, optimiser: Any, ids: Tensor, classes: Tensor, clip: float) -> object:
+        losses: list[Tensor] = []
+        actions: dict[str, Callable[[], object]] = {
+            "train": model.train,
+            "zero": optimiser.zero_grad,
+            "loss": lambda: losses.append(F.cross_entropy(model(ids), classes)),
+            "softmax": lambda: losses.append(F.cross_entropy(model(ids).softmax(-1), classes)),
+            "sum": lambda: losses.append(F.cross_entropy(model(ids), classes, reduction="sum")),
+            "backward": lambda: losses[0].backward(),
+            "clip": lambda: nn.utils.clip_grad_norm_(model.parameters(), clip),
+            "clip_at_1": lambda: nn.utils.clip_grad_norm_(model.parameters(), 1.0),
+            "clamp": lambda: nn.utils.clip_grad_value_(model.parameters(), clip),
+            "step": optimiser.step,
+            "item": lambda: losses[0].item(),
+            "tensor": lambda: losses[0],
+            "nothing": lambda: None,
+        }
+        return [actions[name]() for name in order.split()][-1]
+
+    return step
+
+
+TRAIN_STEP = Exercise(
+    "train_step",
+    lambda: [_step_case([2, 2], 0.1), _step_case([4, 3, 4], 0.3), _step_case([3, 3, 3], 100.0)],
+    solved.my_train_step,
+    (
+        Mistake(
+            "eval_mode",
+            "The forward pass runs in eval mode, as scoring left it, so there is no dropout.",
+            _step("zero loss backward clip step item"),
+        ),
+        Mistake(
+            "gradients_add_up",
+            "The first step is right, but its gradients are still there in the second.",
+            _step("train loss backward clip step item"),
+        ),
+        Mistake(
+            "no_update",
+            "The weights never change. The optimiser must take its step, after backward() and "
+            "before the gradients are cleared.",
+            _step("train zero loss backward clip item"),
+        ),
+        Mistake(
+            "not_clipped",
+            "The update uses unclipped gradients. Clip between backward() and the update.",
+            _step("train zero loss backward step item"),
+        ),
+        Mistake(
+            "fixed_limit",
+            "You clip to a norm of 1, whatever the argument clip says.",
+            _step("train zero loss backward clip_at_1 step item"),
+        ),
+        Mistake(
+            "clipped_by_value",
+            "You clip each number alone, which turns the gradient. Scale it down as a whole.",
+            _step("train zero loss backward clamp step item"),
+        ),
+        Mistake(
+            "softmax_twice",
+            "You give cross-entropy probabilities, and it applies a softmax of its own.",
+            _step("train zero softmax backward clip step item"),
+        ),
+        Mistake(
+            "summed_loss",
+            "Your loss is the sum over the batch. It should be the mean.",
+            _step("train zero sum backward clip step item"),
+        ),
+        Mistake(
+            "returned_tensor",
+            "The step is right, but you return a tensor, which keeps its graph alive in any list "
+            "of losses. Return a plain number.",
+            _step("train zero loss backward clip step tensor"),
+        ),
+        Mistake(
+            "returned_nothing",
+            "The step is right, but the loss is not returned.",
+            _step("train zero loss backward clip step nothing"),
+        ),
+    ),
+    outputs=("loss at each step", "weights afterwards", "type of the loss"),
+    realistic=lambda: _step_case([32] * 10, 0.2, vocab_size=2000, length=30),
+    through=_through_a_run,
+)
 
 
 def _schedule_cases() -> Iterator[tuple[int, int, int]]:
@@ -28,6 +235,11 @@ def _decaying(fall: Callable[[int, int, int], float]) -> Callable[[int, int, int
 
 def _cosine(share: float) -> float:
     return (1 + math.cos(math.pi * share)) / 2
+
+
+def _confusion(truth: Tensor, predicted: Tensor, num_classes: int) -> Tensor:
+    counts = torch.bincount(truth * num_classes + predicted, minlength=num_classes**2)
+    return counts.view(num_classes, num_classes)
 
 
 def _confusion_cases() -> Iterator[tuple[Tensor, Tensor, int]]:
@@ -72,6 +284,8 @@ def _stopping(
 
 
 EXERCISES = [
+    CLASSIFIER,
+    TRAIN_STEP,
     Exercise(
         "lr_schedule",
         _schedule_cases,
@@ -138,37 +352,36 @@ EXERCISES = [
     Exercise(
         "confusion_matrix",
         _confusion_cases,
-        solved.my_confusion,
+        _confusion,
         (
             Mistake(
                 "transposed",
                 "Your rows are the predicted classes. They should be the true ones.",
-                lambda truth, predicted, classes: solved.my_confusion(predicted, truth, classes),
+                lambda truth, predicted, classes: _confusion(predicted, truth, classes),
             ),
             Mistake(
                 "repeats_counted_once",
                 "No count is above 1: counts[rows, columns] += 1 adds to a repeated place once.",
-                lambda *case: solved.my_confusion(*case).clamp(max=1),
+                lambda *case: _confusion(*case).clamp(max=1),
             ),
             Mistake(
                 "repeats_counted_once_in_floats",
                 "Two things are wrong. A repeated place is counted only once, and not in integers.",
-                lambda *case: solved.my_confusion(*case).clamp(max=1).float(),
+                lambda *case: _confusion(*case).clamp(max=1).float(),
             ),
             Mistake(
                 "transposed_in_floats",
                 "Two things are wrong. Rows should be the true classes, and the counts integers.",
-                lambda truth, predicted, classes: solved.my_confusion(
-                    predicted, truth, classes
-                ).float(),
+                lambda truth, predicted, classes: _confusion(predicted, truth, classes).float(),
             ),
             Mistake(
                 "not_integers",
                 "The counts are right, but they are floating-point numbers. Look at the dtype.",
-                lambda *case: solved.my_confusion(*case).float(),
+                lambda *case: _confusion(*case).float(),
             ),
         ),
         realistic=_realistic_confusion,
+        retired=True,
     ),
     Exercise(
         "early_stopping_bug",

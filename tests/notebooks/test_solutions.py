@@ -65,6 +65,9 @@ def hold_out():
 SECOND_OPINIONS = {
     "softmax": lambda scores: F.softmax(scores, -1),
     "unmasked_attention": tfm.attention,
+    "scaled_attention": tfm.attention,
+    "join_heads": tfm.join_heads,
+    "multi_head_attention": tfm.MultiHeadAttention,
     "attention_pooling": lambda x, query: tfm.attention(query[None], x, x)[0][:, 0],
     "split_heads": tfm.split_heads,
     "merge_pair": variant("04", "_merge"),

@@ -51,8 +51,8 @@ def _module_with(
     layers: str = "qkvo",
     inputs: str = "qkv",
     split: Callable[[Tensor, int], Tensor] = split_heads,
-    attend: Callable[..., Any] = attention,
-    join: Callable[[Tensor], Tensor] = join_heads,
+    attend: Callable[..., Any] = solved.my_attention,
+    join: Callable[[Tensor], Tensor] = solved.my_join_heads,
     with_weights: bool = False,
 ) -> type[nn.Module]:
     """The module with some steps changed. In `layers`, "-" stands for a layer that is left out."""
@@ -246,10 +246,8 @@ EXERCISES = [
                 _module_with(attend=lambda q, k, v, mask: attention(q, k, v, mask)[::-1]),
             ),
             Mistake(
-                "missing_attribute",
-                "Something lacks an attribute. If the error below names a tuple, you pass on both "
-                "results of my_attention. If it names your module, __init__ did not keep that "
-                "name on self.",
+                "joined_both_results",
+                "my_attention returns a pair, and you try to join the pair. Take the first.",
                 _module_with(attend=lambda q, k, v, mask: (attention(q, k, v, mask), None)),
             ),
             Mistake(

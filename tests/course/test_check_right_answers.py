@@ -241,6 +241,12 @@ def beam_step_by_sorting(scores, log_probs, cache):
     return best[:, :width], index % size, cache[index.flatten() // size]
 
 
+def beam_step_in_python(scores, log_probs, width):
+    rows = enumerate((scores[:, None] + log_probs).tolist())
+    ranked = sorted(((x, i, j) for i, row in rows for j, x in enumerate(row)), reverse=True)
+    return tuple(map(torch.tensor, zip(*ranked[:width], strict=True)))
+
+
 def rollout_in_numpy(weights):
     steps = (weights.numpy().mean(1) + np.eye(weights.size(-1))) / 2
     return torch.from_numpy(reduce(np.matmul, steps[::-1]))
@@ -364,6 +370,7 @@ RIGHT = {
     "linked_pairs": [linked_by_recursion],
     "smoothed_loss": [smoothed_with_q],
     "ngram_matches": [matches_by_removal],
+    "beam_step": [beam_step_in_python],
     "beam_step_bug": [beam_step_by_sorting],
     "blank_loss": [
         lambda x, ids, chosen: F.cross_entropy(x.mT, ids.masked_fill(~chosen, -100)),

@@ -23,8 +23,11 @@ FUNCTIONS = {name: e for name, e in all_exercises().items() if isinstance(e, Exe
 NEVER_TRAINED = {
     "head_focus",
     "quantise_rows",
+    "viterbi_scores",
+    "top_p",
     "min_p",
     "repetition_penalty_bug",
+    "beam_step",
     "beam_step_bug",
     "borrowed_weights_bug",
     "attention_rollout",
@@ -282,6 +285,7 @@ def test_the_solution_under_no_grad_passes_only_where_nothing_is_trained(name):
         torch.is_tensor(y) and y.is_floating_point()
         for y in (result if isinstance(result, tuple) else [result])
     )
+    trainable |= name == "language_model_loss"  # through the model that it is given
     feedback = check(name, torch.no_grad()(lambda *case: solution(name)(*case)))
     assert ("no gradient" in feedback.message) == (trainable and name not in NEVER_TRAINED)
     assert feedback.passed == ("no gradient" not in feedback.message)

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from tfm_helpers.plots.canvas import Canvas
+from tfm_helpers.plots.canvas import Box, Canvas
 
 
 def draw_linked_pairs() -> Axes:
@@ -52,6 +52,37 @@ def draw_beam_search() -> Axes:
     canvas.text(7.65, 2.75, "greedy decoding's choice", ha="left")
     canvas.text(7.65, 1.35, "the likeliest target", ha="left")
     for x, colour, meaning in ((3.0, "blue", "kept in the beam"), (5.0, "grey", "dropped")):
+        canvas.box(x, 0.17, "", colour, 0.25, 0.25)
+        canvas.text(x + 0.25, 0.17, meaning, ha="left")
+    return canvas.ax
+
+
+def draw_beam_cache() -> Axes:
+    """The second step of that search at a width of 3: each row takes over its parent's cache."""
+    canvas = Canvas(9.4, 3.1)
+    before, children = ("it", "rain", "wet"), ((1, "falls"), (0, "rains"), (0, "pours"))
+
+    def cache_row(x: float, row: int, word: str) -> tuple[Box, Box]:
+        y = 2.2 - 0.65 * row
+        return canvas.box(x, y, "<bos>", "orange", 0.7), canvas.box(x + 0.7, y, word, "orange", 0.7)
+
+    old = [cache_row(1.15, row, word) for row, word in enumerate(before)]
+    for row, (parent, token) in enumerate(children):
+        start, _ = cache_row(4.0, row, before[parent])
+        y = start.left[1]
+        canvas.text(0.35, y, f"row {row}")
+        canvas.arrow(old[parent][1].right, start.left, colour="orange")
+        cache_row(7.2, row, before[row])
+        for x in (5.5, 8.7):
+            canvas.box(x, y, token, "grey", 0.7)
+    canvas.text(1.5, 2.8, "before the step")
+    canvas.text(4.75, 2.8, "after cache.select([1, 0, 0])")
+    canvas.text(7.95, 2.8, "without it: the wrong pasts")
+    canvas.frame(7.95, 1.55, 2.5, 2.0)
+    for x, colour, meaning in (
+        (2.4, "orange", "cached keys and values"),
+        (5.2, "grey", "new token"),
+    ):
         canvas.box(x, 0.17, "", colour, 0.25, 0.25)
         canvas.text(x + 0.25, 0.17, meaning, ha="left")
     return canvas.ax

@@ -333,6 +333,131 @@ NGRAM_MATCHES = Exercise(
 )
 
 
+Step = tuple[Tensor, Tensor, Tensor]
+UNDERFLOW = (
+    "The probability of a long hypothesis underflows to 0, so that all would tie. "
+    "Can you work with logarithms all the way?"
+)
+
+
+def _beam_cases() -> Iterator[tuple[Tensor, Tensor, int]]:
+    yield torch.tensor([-1.0, -2.0]), torch.tensor([[-1.9, -0.6, -1.2], [-0.1, -3.0, -3.1]]), 2
+    yield torch.tensor([-1.0, -4.0]), torch.tensor([[-1.2, -1.9, -0.6], [-3.0, -0.1, -3.1]]), 2
+    for rows, size, width in [(1, 5, 3), (3, 5, 3), (4, 6, 2), (4, 4, 4), (2, 3, 5)]:
+        yield -torch.rand(rows), torch.randn(rows, size).log_softmax(-1), width
+
+
+def _best_of(totals: Tensor, width: int, *, largest: bool = True, columns: int = 0) -> Step:
+    best, places = totals.flatten().topk(width, largest=largest)
+    columns = columns or totals.size(1)
+    return best, places // columns, places % columns
+
+
+def _one_child_each(scores: Tensor, log_probs: Tensor, width: int) -> Step:
+    totals, tokens = (scores[:, None] + log_probs).max(-1)
+    best, parents = totals.topk(min(width, len(scores)))
+    return best, parents, tokens[parents]
+
+
+def _returning(change: Callable[..., Step]) -> Callable[[Tensor, Tensor, int], Step]:
+    """`change(scores, parents, tokens, log_probs)` spoils the right result."""
+
+    def step(scores: Tensor, log_probs: Tensor, width: int) -> Step:
+        return change(*solved.my_beam_step(scores, log_probs, width), log_probs)
+
+    return step
+
+
+BEAM_STEP = Exercise(
+    "beam_step",
+    _beam_cases,
+    solved.my_beam_step,
+    (
+        Mistake(
+            "past_forgotten",
+            "You rank the extensions by their last token alone. A hypothesis's score so far "
+            "counts too.",
+            lambda scores, log_probs, width: _best_of(log_probs, width),
+        ),
+        Mistake(
+            "multiplied",
+            "Probabilities multiply, but these are their logarithms.",
+            lambda scores, log_probs, width: _best_of(scores[:, None] * log_probs, width),
+        ),
+        Mistake(
+            "scores_along_tokens",
+            "Your scores run along the vocabulary. Each belongs to a whole row.",
+            lambda scores, log_probs, width: _best_of(scores + log_probs, width),
+        ),
+        Mistake(
+            "least_likely",
+            "You keep the least likely extensions. The likeliest have the scores nearest to 0.",
+            lambda scores, log_probs, width: _best_of(
+                scores[:, None] + log_probs, width, largest=False
+            ),
+        ),
+        Mistake(
+            "one_child_each",
+            "Each hypothesis gets only its best token. One parent's second choice may beat "
+            "another's first.",
+            _one_child_each,
+        ),
+        Mistake(
+            "width_ignored",
+            "You keep as many hypotheses as came in. Keep `width` of them.",
+            lambda scores, log_probs, width: _best_of(scores[:, None] + log_probs, len(scores)),
+        ),
+        Mistake(
+            "divided_by_width",
+            "The scores are right, but you take a row of the table to be `width` long. How long "
+            "is it?",
+            lambda scores, log_probs, width: _best_of(
+                scores[:, None] + log_probs, width, columns=width
+            ),
+        ),
+        Mistake(
+            "divided_by_rows",
+            "The scores are right, but you divide by the number of rows. How long is one row?",
+            lambda scores, log_probs, width: _best_of(
+                scores[:, None] + log_probs, width, columns=len(scores)
+            ),
+        ),
+        Mistake(
+            "parents_and_tokens_swapped",
+            "Your parents and tokens have changed places. A parent is a row, and a token a column.",
+            _returning(lambda best, parents, tokens, log_probs: (best, tokens, parents)),
+        ),
+        Mistake(
+            "places_as_tokens",
+            "Your tokens are places in the flattened table. Which column did each stand in?",
+            _returning(
+                lambda best, parents, tokens, log_probs: (
+                    best,
+                    parents,
+                    parents * log_probs.size(1) + tokens,
+                )
+            ),
+        ),
+        Mistake(
+            "last_token_returned",
+            "You choose well, but return the last token's log-probability. The next step needs "
+            "that of the whole hypothesis.",
+            _returning(
+                lambda best, parents, tokens, log_probs: (
+                    log_probs[parents, tokens],
+                    parents,
+                    tokens,
+                )
+            ),
+        ),
+    ),
+    outputs=("scores", "parents", "tokens"),
+    realistic=lambda: (-150 - 3 * torch.rand(8), (3 * torch.randn(8, 2000)).log_softmax(-1), 8),
+    hazard=UNDERFLOW,
+    constants=("scores", "log_probs"),
+)
+
+
 def _step_cases() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     scores = torch.tensor([[-1.0, -2.0], [-1.0, -1.5]])
     chances = torch.tensor([[-0.2, -1.7], [-0.5, -0.9], [-0.6, -0.8], [-2.3, -0.1]])
@@ -365,7 +490,7 @@ def _step(
 BEAM_STEP_BUG = Exercise(
     "beam_step_bug",
     _step_cases,
-    solved.my_beam_step,
+    solved.my_steps,
     (
         Mistake(
             "cache_not_reordered",
@@ -399,8 +524,7 @@ BEAM_STEP_BUG = Exercise(
     outputs=("scores", "tokens", "cache"),
     planted=partial(_step, row=lambda parent, i, width: parent),
     realistic=_realistic_step,
-    hazard="The probability of a long hypothesis underflows to 0, so that all would tie. "
-    "Can you work with logarithms all the way?",
+    hazard=UNDERFLOW,
     constants=("scores", "log_probs"),
 )
 
@@ -481,4 +605,4 @@ BANNED_TOKENS = Exercise(
     realistic=lambda: ([*random.choices(range(7990, 8000), k=500), 7991, 7995], 3),
 )
 
-EXERCISES = [LINKED_PAIRS, SMOOTHED_LOSS, NGRAM_MATCHES, BEAM_STEP_BUG, BANNED_TOKENS]
+EXERCISES = [LINKED_PAIRS, SMOOTHED_LOSS, NGRAM_MATCHES, BEAM_STEP, BEAM_STEP_BUG, BANNED_TOKENS]

@@ -25,6 +25,7 @@ from tfm_helpers import plots
 torch.manual_seed(0)
 text, long_text = "我在家里喝茶", "".join(chr(0x4E00 + 7 * i) for i in range(128))
 vocab = tfm.Vocabulary.build([text, long_text, "add"], min_freq=1)
+glosses = {"家里": "at home", "喝": "<b>", "茶": "tea"}
 targets = tfm.Vocabulary.build(["tea"], min_freq=1, specials=["<bos>", "<eos>"])
 model = tfm.LanguageModel(len(vocab), 24, 2, 2, 16, positions="rope", max_len=9, embedding_std=1)
 for layer in model.stack.layers:
@@ -45,6 +46,7 @@ CELLS = {
     "typing": "plots.explore(tfm.LanguageModel(len(vocab), 8, 2, 1, max_len=9), text, vocab)",
     "cross": "plots.explore(translator, text, vocab, targets)",
     "hostile": f"plots.explore(torch.eye(6).roll(1, 1).expand(2, 6, 6), {HOSTILE})",
+    "words": "plots.explore(model, text, vocab, glosses=glosses)",
     "long": "plots.explore(big, long_text, head=0)",
 }
 # From an event until the frame that shows its result has been painted, in milliseconds.
@@ -60,6 +62,10 @@ TIMER = """async (root, [selector, type, count]) => {
     }
     return times;
 }"""
+
+SMALLEST_TEXT = """root => Math.min(...[...root.querySelectorAll("*")]
+    .filter(node => node.checkVisibility() && node.textContent)
+    .map(node => parseFloat(getComputedStyle(node).fontSize) * node.currentCSSZoom))"""
 
 
 @pytest.fixture(scope="module")
@@ -219,6 +225,25 @@ def test_bad_sentences_get_a_message(lab):
     expect(view.message).to_be_hidden()
 
 
+def test_glosses_stay_text_and_their_words_build_a_sentence(lab):
+    view = View(lab, "words")
+    box, words = view.root.get_by_role("textbox"), view.find(".ax-words button")
+    for row in ("queries", "keys"):
+        expect(view.find(f".ax-{row} .ax-gloss")).to_have_text(["at home"] * 2 + ["<b>", "tea"])
+    for _ in range(2):  # the first word replaces the sentence that is shown
+        words.nth(1).click()
+        lab.page.keyboard.press("Tab")
+        lab.page.keyboard.press("Enter")
+        expect(box).to_have_value("喝茶")
+        view.find(".ax-show").click()
+        expect(view.root).not_to_have_attribute("aria-busy", "true")
+        expect(view.find(".ax-keys .ax-gloss")).to_have_text(["<b>", "tea"])
+    expect(view.find("b")).to_have_count(0)
+    screenshot(view.root, "words")
+    view.find(".ax-clear").click()
+    expect(box).to_have_value("")
+
+
 def test_cross_attention_and_the_other_two_kinds(lab):
     view, source, target = View(lab, "cross"), list("我在家里喝茶"), ["<bos>", *"t" * 7]
     screenshot(view.root, "cross")
@@ -232,7 +257,7 @@ def test_cross_attention_and_the_other_two_kinds(lab):
 def test_tokens_stay_text_and_plain_weights_admit_to_having_no_steps(lab):
     view = View(lab, "hostile")
     expect(view.keys).to_have_text([*HOSTILE[:-1], "␣"])
-    expect(view.summary).to_have_text("“<b>” looks most at: $x$ 1.00")
+    expect(view.summary).to_have_text("“<b>” looks most at: “$x$” (1.00)")
     expect(view.find("b, img, mjx-container")).to_have_count(0)
     screenshot(view.root, "hostile")
     view.choose("heads", 1)
@@ -321,12 +346,15 @@ def read(text):
     return {"tokens": ["[CLS]", *text, "[SEP]"], **parts}
 
 text = "小猫没跳上桌子，因为它太累了。"
-plots.explore(read, text, examples=[text[1:], text[2:], text[3:]], head=0)
+glosses = {"小猫": "kitten", "没": "did not", "跳上": "jump onto", "桌子": "table", "它": "it"}
+glosses |= {"因为": "because", "太": "too", "累了": "tired"}
+options = {"examples": [text[1:], text[2:], text[3:]], "glosses": glosses, "head": 0}
+plots.explore(read, text, **options)
 """
     notebook = nbformat.v4.new_notebook(metadata=METADATA)
     notebook.cells = [nbformat.v4.new_code_cell(source, id="explorer")]
     notebook.cells.append(nbformat.v4.new_markdown_cell("The next slide", id="next"))
-    mark(notebook.cells, [Slide(0, 1, Layout()), Slide(1, 2, Layout())])
+    mark(notebook.cells, [Slide(0, 1, Layout(0.8)), Slide(1, 2, Layout())])
     nbformat.write(notebook, server.folder / "slide.ipynb")
     with visit(browser, viewport=SCREEN) as page:
         lab = Lab(page, server)
@@ -336,12 +364,22 @@ plots.explore(read, text, examples=[text[1:], text[2:], text[3:]], head=0)
         explorer.locator(".ax-steps > .ax-sheet").wait_for()
         lab.cell("explorer")
         lab.command("deck:start")
-        expect(lab.cell("explorer").locator(".jp-Cell-inputWrapper")).to_be_hidden()
+        code = lab.cell("explorer").locator(".jp-Cell-inputWrapper")
+        expect(code).to_have_css("height", "26px")
+        code.click()
+        expect(code).not_to_have_css("height", "26px")
+        page.keyboard.press("ControlOrMeta+End")
+        page.keyboard.type("plots.explore(read, text[:-1] + '!', **options)")
+        screenshot(page, "explorer-slide-edited")
+        page.keyboard.press("ControlOrMeta+Enter")
+        expect(explorer.locator(".ax-queries")).to_contain_text("!")
+        expect(code).to_have_css("height", "26px")
         for step in ("Softmax", "Weighted sum"):
             explorer.get_by_text(step).first.click()
             box = explorer.bounding_box()
             screenshot(page, f"explorer-slide-{step[0]}")
             assert 400 < box["height"] <= SCREEN["height"] - box["y"] and box["y"] >= 0
+            assert explorer.evaluate(SMALLEST_TEXT) >= 14
 
         view, press = View(lab, "explorer"), page.keyboard.press
         for place in PLACES:
@@ -357,7 +395,7 @@ plots.explore(read, text, examples=[text[1:], text[2:], text[3:]], head=0)
                 press("ArrowLeft")
                 lab.wait_until_active("explorer")
         view.find("input").click()
-        for _ in ("Show", "examples", "layer", "heads", "queries"):
+        for _ in ("Show", "examples", *["a word"] * 8, "Clear", "layer", "heads", "queries"):
             press("Tab")
         press("Home")
         press("ArrowRight")  # reached with Tab, a group keeps its arrows

@@ -83,7 +83,7 @@ def _factors(tensors: Sequence[Tensor]) -> list[Pair]:
 
 def _einsum_factors(equation: Any, *operands: Any) -> list[Pair]:
     """The same for an einsum, with the axes of its operands in the order that `@` wants."""
-    operands = operands[0] if isinstance(operands[0], list | tuple) else operands
+    operands = tuple(operands[0]) if isinstance(operands[0], list | tuple) else operands
     if not isinstance(equation, str) or "->" not in equation or len(operands) != 2:
         return []
     first, second, result = (

@@ -58,6 +58,7 @@ class Explorer {
       Object.assign(element("button", "", visible(word), ...glossed(gloss)), { onclick: () => write(word) }));
     const clear = Object.assign(element("button", "ax-clear", texts.clear), { onclick: () => (input.value = "") });
     const bar = element("div", "ax-bar ax-words", element("span", "ax-label", texts.words), ...buttons, clear);
+    bar.addEventListener("click", ({ target }) => target.closest("button")?.focus({ preventScroll: true }));
     bar.hidden = !words.length;
     return bar;
   }

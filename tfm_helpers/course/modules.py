@@ -115,7 +115,7 @@ def building_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
             with quietly():
                 tried = call(theirs, copy.deepcopy(tuple(inputs)))
             if isinstance(tried.error, NotImplementedError) and not _calls_a_container(tried.error):
-                return _unwritten(theirs, fault)
+                return _unwritten(theirs, fault, tried.error)
             if isinstance(tried.error, TypeError) and not learners_frames(tried.error):
                 return _signature_fault(solution.forward, tried.error)
         if fault:
@@ -127,11 +127,13 @@ def _calls_a_container(error: BaseException) -> bool:
     return "[ModuleList]" in str(error)  # PyTorch then says that its `forward` is missing
 
 
-def _unwritten(module: nn.Module, fault: ModuleFault | None) -> ModuleFault:
+def _unwritten(module: nn.Module, fault: ModuleFault | None, error: BaseException) -> ModuleFault:
     if not list(module.children()) and not list(module.parameters()):
         return ModuleFault(UNWRITTEN, "")
     found = fault.sentence if fault else say("__init__ has the right layers.")
-    return ModuleFault(UNWRITTEN, say("forward is still to write. {found}", found=found))
+    method = [frame.name for frame in learners_frames(error)] or ["forward"]
+    sentence = say("{method} is still to write. {found}", method=method[-1], found=found)
+    return ModuleFault(UNWRITTEN, sentence)
 
 
 def _init_fault(solution: Any, error: BaseException | None) -> ModuleFault:

@@ -1,12 +1,35 @@
-"""The diagram of chapter 05."""
+"""The diagrams of chapter 05."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 from matplotlib.axes import Axes
 
 from tfm_helpers.plots.canvas import Box, Canvas
+from tfm_helpers.plots.theme import COLOURS
 
 SUBLAYERS = [("self-attention", "orange"), ("feed-forward", "blue")]
+
+
+def draw_norm_axes() -> Axes:
+    """A batch of two texts, twice, with one set of numbers that each norm averages in green."""
+    canvas = Canvas(8.6, 3.0)
+    for left, title, per_token in [
+        (1.3, "LayerNorm averages each token", True),
+        (5.7, "BatchNorm averages each column", False),
+    ]:
+        canvas.text(left + 1.12, 2.85, title, fontsize=10.5)
+        for text, (label, tokens) in enumerate([("text 1", "三一四"), ("text 2", "二七一")]):
+            top = 2.4 - 1.1 * text
+            canvas.text(left - 0.95, top - 0.32, label)
+            for row, token in enumerate(tokens):
+                canvas.ax.text(left - 0.38, top - 0.32 * row, token, ha="center", va="center")
+            for row, column in product(range(3), range(8)):
+                chosen = (text, row) == (0, 1) if per_token else column == 2
+                place = left + 0.32 * column, top - 0.32 * row
+                colour = COLOURS["green"] if chosen else "0.88"
+                canvas.ax.plot(*place, "s", markersize=17, color=colour)
+        canvas.text(left + 1.12, 0.25, "d_model columns")
+    return canvas.ax
 
 
 def draw_encoder_layer() -> Axes:

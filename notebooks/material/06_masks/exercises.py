@@ -161,12 +161,6 @@ APPLY_MASK = Exercise(
             _applying(align=lambda scores, mask: mask),
         ),
         Mistake(
-            "new_axis_in_front",
-            "The mask's new axis is in front, so its batch axis still meets the heads. "
-            "Which axis of the scores lists the heads?",
-            _applying(align=lambda scores, mask: mask[None] if scores.dim() == 4 else mask),
-        ),
-        Mistake(
             "heads_axis_always",
             "The mask gets an axis for the heads even when the scores have none.",
             _applying(align=lambda scores, mask: mask[:, None]),

@@ -39,7 +39,10 @@ def test_both_editions_have_the_same_code(chapter):
             if edition.DIAGRAM.fullmatch(english.source) or "plots.explore(" in english.source:
                 assert chinese.outputs != english.outputs and chinese.outputs
             else:
-                assert "diagram(" not in english.source and chinese.outputs in ([], english.outputs)
+                outputs = json.dumps(chinese.outputs, ensure_ascii=False)
+                assert "diagram(" not in english.source and edition.STANDING_IN not in outputs
+                outputs = json.loads(outputs.replace("由参考实现代替：", edition.STANDING_IN))
+                assert outputs in ([], english.outputs)
             assert "not attempted" not in json.dumps(chinese.outputs)
         else:
             blocks = edition.PYTHON_BLOCK.findall

@@ -38,7 +38,7 @@ def draw_tagger() -> Axes:
 
 
 def draw_trellis() -> Axes:
-    """Every path of tags through three characters, and one step of the forward algorithm."""
+    """Every path of tags through three characters, and the three ways into one box."""
     canvas = Canvas(8.4, 2.9)
     columns = []
     for place, character in enumerate("在南京"):
@@ -54,4 +54,33 @@ def draw_trellis() -> Axes:
     canvas.text(5.6, 2.1, "A box has an emission score.", ha="left")
     canvas.text(5.6, 1.25, "An arrow has a transition score.", ha="left")
     canvas.text(5.6, 0.4, "Every path that ends here\ncame along a red arrow.", ha="left")
+    return canvas.ax
+
+
+# The lesson's two tables for 在南京, with a row for each character and a column for O, B and I.
+BEST = [[2.0, 0.0, 0.0], [3.5, 2.8, 1.0], [4.0, 3.5, 5.8]]
+CAME_FROM = [[0, 0, 0], [0, 0, 1], [0, 0, 1]]
+PATH = [0, 1, 2]
+
+
+def draw_way_back() -> Axes:
+    """Each box's best score and its note, and the notes followed from the best last box."""
+    canvas = Canvas(8.8, 2.9)
+    columns = []
+    for t, character in enumerate("在南京"):
+        x = 0.6 + 2.2 * t
+        canvas.text(x, 2.7, character, fontsize=12)
+        colours = ["red" if j == PATH[t] else "blue" for j in range(3)]
+        labels = [f"{tag}  {score:.1f}" for tag, score in zip("OBI", BEST[t], strict=True)]
+        columns.append(
+            [canvas.box(x, 2.1 - 0.85 * j, labels[j], colours[j], 0.8) for j in range(3)]
+        )
+    for t, j in product((1, 2), range(3)):
+        before = CAME_FROM[t][j]
+        x, y = columns[t - 1][before].right
+        colour = "red" if j == PATH[t] else "grey"
+        canvas.arrow(columns[t][j].left, (x, y + 0.12 * (before - j)), colour=colour)
+    canvas.text(5.7, 2.1, "A box holds its best score.", ha="left")
+    canvas.text(5.7, 1.25, "Its arrow is its note:\nwhere that score came from.", ha="left")
+    canvas.text(5.7, 0.4, "Start at the best last box,\nand follow the arrows.", ha="left")
     return canvas.ax

@@ -1,7 +1,7 @@
 """Exercises of chapter 13."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 
@@ -127,6 +127,67 @@ def _path_cases() -> Iterator[tuple[Tensor, Tensor, list[int]]]:
 
 def _path_score(emissions: Tensor, transitions: Tensor, path: list[int]) -> Tensor:
     return emissions[range(len(path)), path].sum() + transitions[path[:-1], path[1:]].sum()
+
+
+def _trellis_cases() -> Iterator[tuple[Tensor, Tensor]]:
+    """No two ways into a tag tie, so each case has one right answer."""
+    yield torch.tensor([[1.0, 2.0], [0.5, 0.25]]), torch.tensor([[0.0, 3.0], [1.0, -2.0]])
+    yield (
+        torch.tensor([[2.0, 0.0, 0.0], [1.0, 0.8, 0.0], [0.0, 0.0, 2.0]]),
+        torch.tensor([[0.5, 0.0, -4.0], [0.0, -1.0, 1.0], [0.0, 0.0, 0.5]]),
+    )
+    yield torch.tensor([[-1.0, 0.5, -2.0]]), numbers(3, 3)
+    for length, num_tags in ((4, 3), (6, 4), (7, 3)):
+        yield torch.randn(length, num_tags) - 2, torch.randn(num_tags, num_tags)
+
+
+def _realistic_trellis() -> Case:
+    """Log-probabilities and forbidden steps."""
+    names = ["O", *(f"{mark}-{kind}" for kind in KINDS for mark in "BI")]
+    transitions = torch.randn(7, 7).masked_fill(~_allowing(_may_follow)(names), -torch.inf)
+    return (3 * torch.randn(80, 7)).log_softmax(dim=1), transitions
+
+
+def _scoring(
+    first: Callable[[Tensor], Tensor] = lambda emissions: emissions[0],
+    arrive: Callable[[Tensor, Tensor], Tensor] = lambda row, steps: row[:, None] + steps,
+    choose: Callable[[Tensor], Sequence[Tensor]] = lambda arriving: arriving.max(dim=0),
+    emit: Callable[[Tensor, int], Tensor] = lambda emissions, t: emissions[t],
+    remember: bool = True,
+) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
+    def viterbi_scores(emissions: Tensor, transitions: Tensor) -> tuple[Tensor, Tensor]:
+        best, notes = [first(emissions)], [torch.zeros(len(transitions), dtype=torch.long)]
+        for t in range(1, len(emissions)):
+            before = best[-1] if remember else emissions[t - 1]
+            highest, winner = choose(arrive(before, transitions))
+            best.append(highest + emit(emissions, t))
+            notes.append(winner)
+        return torch.stack(best), torch.stack(notes)
+
+    return viterbi_scores
+
+
+def _with_notes(change: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], Case]:
+    def viterbi_scores(emissions: Tensor, transitions: Tensor) -> Case:
+        best, came_from = _scoring()(emissions, transitions)
+        return best, change(came_from)
+
+    return viterbi_scores
+
+
+def _walking(
+    last: Callable[[Tensor, Tensor], Tensor] = lambda best, emissions: best[-1],
+    rows: Callable[[Tensor], Tensor] = lambda came_from: came_from[1:].flip(0),
+    follow: int = -1,
+) -> Callable[[Tensor, Tensor], list[int]]:
+    def viterbi(emissions: Tensor, transitions: Tensor) -> list[int]:
+        best, came_from = _scoring()(emissions, transitions)
+        path = [int(last(best, emissions).argmax())]
+        for notes in rows(came_from):
+            path.append(int(notes[path[follow]]))
+        return path[::-1]
+
+    return viterbi
 
 
 def _scheme_cases() -> Iterator[tuple[list[str]]]:
@@ -352,6 +413,134 @@ EXERCISES = [
             torch.randn(9, 9),
             random.choices(range(9), k=300),
         ),
+    ),
+    Exercise(
+        "viterbi_scores",
+        _trellis_cases,
+        solved.my_viterbi_scores,
+        (
+            Mistake(
+                "transitions_backwards",
+                "You read the transitions backwards. The row is the tag that comes first.",
+                _scoring(arrive=lambda row, steps: row[:, None] + steps.T),
+            ),
+            Mistake(
+                "scores_along_the_columns",
+                "The scores so far line up with the columns of transitions. They belong to the "
+                "tags that a step comes from, which are its rows.",
+                _scoring(arrive=lambda row, steps: row + steps),
+            ),
+            Mistake(
+                "best_way_out",
+                "You find the best way out of each tag. Each box needs the best way in: look at "
+                "the axis of your maximum.",
+                _scoring(choose=lambda arriving: arriving.max(dim=1)),
+            ),
+            Mistake(
+                "first_emission_missing",
+                "The first token has no transition into it, but it does have an emission.",
+                _scoring(first=lambda emissions: 0 * emissions[0]),
+            ),
+            Mistake(
+                "later_emissions_missing",
+                "After the first token you add only transitions. Each box has an emission too.",
+                _scoring(emit=lambda emissions, t: 0 * emissions[t]),
+            ),
+            Mistake(
+                "emission_of_the_token_before",
+                "Each row gets the emissions of the token before it. Those are in the score "
+                "already.",
+                _scoring(emit=lambda emissions, t: emissions[t - 1]),
+            ),
+            Mistake(
+                "beginning_forgotten",
+                "You build on the emissions of the token before, and so forget all earlier "
+                "tokens. Build on its best scores.",
+                _scoring(remember=False),
+            ),
+            Mistake(
+                "ways_summed",
+                "That adds up all the ways into a box. Viterbi keeps only the best one.",
+                _scoring(choose=lambda arriving: (arriving.logsumexp(0), arriving.argmax(0))),
+            ),
+            Mistake(
+                "search_starts_at_zero",
+                "Your search for the largest starts from 0, but every way into a box can score "
+                "less than that.",
+                _scoring(choose=lambda arriving: arriving.clamp(min=0).max(dim=0)),
+            ),
+            Mistake(
+                "first_notes_missing",
+                "came_from is one row short. Give the first token a row of zeros, so that row t "
+                "belongs to token t.",
+                _with_notes(lambda came_from: came_from[1:]),
+            ),
+            Mistake(
+                "notes_as_floats",
+                "came_from holds floating-point numbers, which cannot serve as indices. Make it "
+                "with dtype=torch.long.",
+                _with_notes(Tensor.float),
+            ),
+        ),
+        outputs=("best", "came_from"),
+        realistic=_realistic_trellis,
+        hazard="Real scores fall far below zero, and a forbidden step scores −∞. Does your search "
+        "for the largest start from a fixed number?",
+        constants=("emissions", "transitions"),
+    ),
+    Exercise(
+        "viterbi",
+        _trellis_cases,
+        solved.my_viterbi,
+        (
+            Mistake(
+                "path_backwards",
+                "Those are the right tags, but from the last token to the first.",
+                lambda e, t: _walking()(e, t)[::-1],
+            ),
+            Mistake(
+                "best_box_at_each_token",
+                "You take the best box at each token, but those need not lie on one path. Only "
+                "the last tag is chosen by its score; the notes give the others.",
+                lambda e, t: _scoring()(e, t)[0].argmax(dim=1).tolist(),
+            ),
+            Mistake(
+                "one_step_too_many",
+                "Your path has one tag too many. The first token's notes lead nowhere.",
+                _walking(rows=lambda came_from: came_from.flip(0)),
+            ),
+            Mistake(
+                "one_step_too_few",
+                "Your path lacks its first tag. The second token's notes lead to it.",
+                _walking(rows=lambda came_from: came_from[2:].flip(0)),
+            ),
+            Mistake(
+                "notes_one_row_early",
+                "You read the notes one row too early. The tag of token t - 1 is in row t.",
+                _walking(rows=lambda came_from: came_from[:-1].flip(0)),
+            ),
+            Mistake(
+                "notes_read_forwards",
+                "You start from the last tag, but read the notes from the first token on. They "
+                "must be read from the end too.",
+                _walking(rows=lambda came_from: came_from[1:]),
+            ),
+            Mistake(
+                "always_the_last_tag",
+                "At every token you look up the note of the last tag. Use the tag that you have "
+                "just found.",
+                _walking(follow=0),
+            ),
+            Mistake(
+                "last_tag_by_emission",
+                "You choose the last tag by its emission alone. Choose it by the score of the "
+                "whole path that ends there.",
+                _walking(last=lambda best, emissions: emissions[-1]),
+            ),
+        ),
+        realistic=_realistic_trellis,
+        constants=("emissions", "transitions"),
+        listable=lambda: (torch.randn(18, 2), torch.randn(2, 2)),
     ),
     Exercise(
         "allowed_transitions",

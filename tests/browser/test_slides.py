@@ -9,7 +9,7 @@ import re
 import nbformat
 import pytest
 
-from tfm_helpers.course.edition import chapter_bytes
+from tfm_helpers.course.edition import chapter_bytes, prose_file
 from tools.browser import screenshot, visit
 from tools.refresh import chapters
 from tools.slides.__main__ import cut_chapter
@@ -108,13 +108,14 @@ def test_the_tool_cuts_what_can_fit_and_names_the_rest(browser, server, tmp_path
         path,
         {
             **cells,
+            "guard": code("assert x\n" * 60, execution_count=3, metadata={"tags": ["guard"]}),
             "shrunk": code("x = 1\n" * 35, execution_count=1),
             "hopeless": code("x = 1\n" * 60, execution_count=2),
         },
     )
-    (tmp_path / "zh").mkdir()
+    prose_file(path).parent.mkdir(parents=True)
     chinese = "<!-- longer-in-chinese -->\n" + "一行。\n\n" * 21
-    (tmp_path / "zh" / "99_trial.md").write_text(chinese, encoding="utf-8")
+    prose_file(path).write_text(chinese, encoding="utf-8")
 
     with visit(browser, viewport=SCREEN) as page:
         deck = Deck(page, server)
@@ -124,6 +125,7 @@ def test_the_tool_cuts_what_can_fit_and_names_the_rest(browser, server, tmp_path
         slides = list(deck.slides())
     assert re.findall(r"DOES NOT FIT: (\S+)", capsys.readouterr().out) == ["hopeless"]
     assert [slide.cells for slide in slides if slide.faults()] == [["hopeless"]]
+    assert "guard" not in [name for slide in slides for name in slide.cells]
     assert "shrunk" in slides[-2].cells and slides[-2].scale < 1
 
 

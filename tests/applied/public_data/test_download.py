@@ -10,6 +10,7 @@ from tfm_helpers.applied.public_data.download import (
     _hide_credentials,
     cache_folder,
     fetch,
+    on_github,
 )
 
 CONTENT = "体育\t标题".encode()
@@ -148,3 +149,12 @@ def test_an_error_hides_a_password_but_not_a_commit():
     address = f"https://example.test/gh/owner/repository@{'a' * 40}/file.txt"
     assert _hide_credentials(address) == address
     assert _hide_credentials(address.replace("//", "//me:p/w@")) == address.replace("//", "//***@")
+
+
+def test_a_file_on_github_has_three_more_hosts():
+    assert on_github("a", "owner/name", "c0ffee", "data/a", "").urls == (
+        "https://raw.githubusercontent.com/owner/name/c0ffee/data/a",
+        "https://cdn.jsdelivr.net/gh/owner/name@c0ffee/data/a",
+        "https://fastly.jsdelivr.net/gh/owner/name@c0ffee/data/a",
+        "https://gcore.jsdelivr.net/gh/owner/name@c0ffee/data/a",
+    )

@@ -1,4 +1,6 @@
 import base64
+import os
+from urllib.request import getproxies
 
 import pytest
 
@@ -9,6 +11,7 @@ from tfm_helpers.applied.public_data.package_index import (
     places,
     read_archive,
     read_url,
+    without_spare_socks,
 )
 
 NAME = "demo-1.0.tar.gz"
@@ -102,3 +105,19 @@ def test_pips_proxy_is_used(site, other_site, trusted):
     settings = {"proxy": other_site.url.removeprefix("http://"), "trusted-host": trusted}
     assert read_url(f"{site.url}/a", settings) == b"through the proxy"
     assert not site.requests
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks"])
+def test_a_socks_proxy_is_passed_over_only_beside_another(site, other_site, monkeypatch, scheme):
+    socks = other_site.url.replace("http", scheme)
+    monkeypatch.setenv("all_proxy", socks)
+    monkeypatch.setenv("ALL_PROXY", socks)
+    monkeypatch.setenv("NO_PROXY", "localhost,::1")
+    with without_spare_socks():
+        assert getproxies()["all"] == socks
+
+    monkeypatch.setenv("http_proxy", other_site.url)
+    monkeypatch.setenv("https_proxy", other_site.url)
+    other_site.pages[f"{site.url}/a"] = b"through the proxy"
+    assert read_url(f"{site.url}/a", {}) == b"through the proxy"
+    assert not site.requests and getproxies()["all"] == os.environ["ALL_PROXY"] == socks

@@ -36,6 +36,8 @@ class Hub(BaseHTTPRequestHandler):
         self.send_header("X-HF-Warning", "Please log in.")
         self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
         self.send_header("Content-Length", str(len(content)))
+        for header in self.server.passed_on.items():
+            self.send_header(*header)
         self.end_headers()
         return content
 
@@ -59,7 +61,7 @@ def hub(offline, monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     monkeypatch.setattr(pretrained, "BERT", BERT)
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files, server.requests, server.refusal = {}, [], 503
+        server.files, server.requests, server.refusal, server.passed_on = {}, [], 503, {}
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("HF_ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -205,6 +207,30 @@ def test_a_hub_out_of_service_is_asked_once_and_the_error_says_what_to_do(hub):
     for part in ("503", "HF_ENDPOINT", str(cache_folder() / "bert-base-chinese"), *tfm.BERT_FILES):
         assert part in str(caught.value)
     assert len(hub.requests) == 1
+
+
+def test_a_mirror_that_passes_on_xets_headers_serves_the_files_itself(hub, site, monkeypatch):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    hub.files = CONTENT
+    hub.passed_on = {"X-Xet-Hash": "0" * 64, "X-Xet-Refresh-Route": f"{site.url}/token"}
+    assert contents(tfm.find_bert()) == CONTENT
+    assert not site.requests and constants.HF_HUB_DISABLE_XET is False
+
+
+def test_a_socks_proxy_beside_another_does_not_stop_the_hub(hub, site, monkeypatch):
+    from huggingface_hub import close_session
+
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("https_proxy", site.url)
+    monkeypatch.setenv("all_proxy", site.url.replace("http", "socks"))
+    hub.files = CONTENT
+    close_session()  # The client reads the proxies when it is made.
+    try:
+        assert contents(tfm.find_bert()) == CONTENT
+    finally:
+        close_session()
 
 
 def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):

@@ -46,10 +46,13 @@ class PublicFile:
 
 
 def on_github(path: str, repository: str, commit: str, there: str, sha256: str) -> PublicFile:
-    """The second address serves the same file where GitHub's is blocked."""
+    """jsDelivr's hosts serve the same file where GitHub's, or one of their own, is blocked."""
     urls = (
         f"https://raw.githubusercontent.com/{repository}/{commit}/{there}",
-        f"https://cdn.jsdelivr.net/gh/{repository}@{commit}/{there}",
+        *(
+            f"https://{host}.jsdelivr.net/gh/{repository}@{commit}/{there}"
+            for host in ("cdn", "fastly", "gcore")
+        ),
     )
     return PublicFile(path, sha256, urls=urls)
 

@@ -15,6 +15,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 Settings = dict[str, str]
 
@@ -94,6 +95,23 @@ def read_url(url: str, settings: Settings, index: str | None = None) -> bytes:
     return response.content
 
 
+@contextmanager
+def without_spare_socks() -> Iterator[None]:
+    """Hide a SOCKS `all_proxy` that stands beside `https_proxy`, as Clash and GNOME set them.
+
+    pip never gets as far as that proxy, but no httpx client can be made while it is set.
+    """
+    proxies = getproxies()
+    spare = "https" in proxies and proxies.get("all", "").startswith("socks")
+    names = [name for name in os.environ if spare and name.lower() == "all_proxy"]
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+@without_spare_socks()
 def _client(url: str, settings: Settings, index: str) -> Any:
     from unearth.auth import MultiDomainBasicAuth
     from unearth.fetchers import PyPIClient

@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from ...support.progress_bars import progress
 from .download import DownloadError, PublicFile, cache_folder, failed, fetch, mirror_folder, reason
+from .package_index import without_spare_socks
 
 if TYPE_CHECKING:
     from transformers import BertForMaskedLM, BertTokenizer
@@ -208,11 +209,11 @@ def _fault(model: HubModel, folder: Path) -> str:
 
 
 def _from_hub(model: HubModel) -> Path:
-    with _quietly():
+    # The hub's client reads HF_ENDPOINT only once, and a notebook may set it later.
+    endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+    with _quietly(), without_spare_socks(), _no_xet() if endpoint else nullcontext():
         import huggingface_hub as hub
 
-        # The hub's client reads HF_ENDPOINT only once, and a notebook may set it later.
-        endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
         # A download keeps trying for minutes when offline. One question first fails promptly.
         url = hub.hf_hub_url(model.name, "config.json", revision=model.revision, endpoint=endpoint)
         hub.get_hf_file_metadata(url, token=False, timeout=_PATIENCE, endpoint=endpoint)
@@ -254,6 +255,18 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
+
+
+@contextmanager
+def _no_xet() -> Iterator[None]:
+    """A mirror may pass on the hub's headers, which send the client to Xet's own host."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_XET = before
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Where to compute, and how to get a batch there."""
 
 import os
+import warnings
 from collections.abc import Mapping
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -10,10 +12,9 @@ from torch import Tensor, nn
 
 
 def pick_device(device: str | torch.device | None = None) -> torch.device:
-    """`device`, else TFM_DEVICE, else CUDA where present, else the CPU. MPS must be asked for."""
-    name = (
-        device or os.environ.get("TFM_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
-    )
+    """`device`, else TFM_DEVICE, else CUDA where it works, else the CPU. MPS must be asked for."""
+    name = device or os.environ.get("TFM_DEVICE")
+    name = name or ("cuda" if torch.cuda.is_available() and _cuda_works() else "cpu")
     advice = "Set device= or TFM_DEVICE to 'cpu', or to a 'cuda' or 'mps' that this machine has."
     try:
         chosen = torch.device(name)
@@ -24,6 +25,23 @@ def pick_device(device: str | torch.device | None = None) -> torch.device:
     ):
         raise ValueError(f"PyTorch finds no device '{chosen}' here. {advice}")
     return chosen
+
+
+@cache
+def _cuda_works() -> bool:
+    """`is_available` is also true of a card for which this build of PyTorch has no code."""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        warnings.warn(
+            f"Using the CPU, since PyTorch {torch.__version__} cannot compute on this GPU "
+            f"({reason}). An old card needs an older CUDA build: see docs/installing.md. "
+            "TFM_DEVICE=cpu turns this warning off.",
+            stacklevel=3,
+        )
+        return False
+    return True
 
 
 def device_of(model: nn.Module) -> torch.device:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from collections.abc import Generator
 from functools import cache
 from pathlib import Path
@@ -30,7 +31,7 @@ def encoding_filters() -> str:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--no-skips", action="store_true", help="fail a skipped test, unless a GPU's")
+    parser.addoption("--no-skips", action="store_true", help="fail a test that should not skip")
     parser.addoption("--core-chapters", action="store_true", help="leave out the other notebooks")
 
 
@@ -105,7 +106,9 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, A
 
 def refuse_skip(node: pytest.Item | pytest.Collector, report: Any) -> Any:
     """In CI, a missing library or file must not pass for a success."""
-    if report.skipped and node.config.getoption("no_skips") and not node.get_closest_marker("gpu"):
+    systems = [system for mark in node.iter_markers("may_skip_on") for system in mark.args]
+    excused = sys.platform in systems or node.get_closest_marker("gpu")
+    if report.skipped and node.config.getoption("no_skips") and not excused:
         report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
         vars(report).pop("wasxfail", None)
     return report

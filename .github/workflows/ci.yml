@@ -24,11 +24,11 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: constraints.txt
-      - name: Install LibreOffice
+      - name: Install LibreOffice, and on Linux a Chinese font
         shell: bash
         run: |
           case "$RUNNER_OS" in
-            Linux) sudo apt-get update && sudo apt-get install -y --no-install-recommends libreoffice-calc ;;
+            Linux) sudo apt-get update && sudo apt-get install -y --no-install-recommends libreoffice-calc fonts-noto-cjk ;;
             macOS) brew install --cask libreoffice ;;
             Windows) choco install libreoffice-fresh && echo "C:/Program Files/LibreOffice/program" >> "$GITHUB_PATH" ;;
           esac

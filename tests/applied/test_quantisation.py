@@ -17,7 +17,9 @@ from tfm_helpers.core.decoding import generate
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(params=["kernel", "fallback"])
+@pytest.fixture(
+    params=[pytest.param("kernel", marks=pytest.mark.may_skip_on("darwin")), "fallback"]
+)
 def route(request, monkeypatch):
     if request.param == "fallback":
         monkeypatch.setattr(quantisation, "has_int8_kernel", lambda: False)
@@ -59,6 +61,7 @@ def test_the_largest_products_do_not_saturate(route):
 
 
 @pytest.mark.slow
+@pytest.mark.may_skip_on("darwin")
 def test_the_kernel_is_exact_without_vnni_too():
     if not has_int8_kernel():
         pytest.skip("this CPU has no int8 kernel")

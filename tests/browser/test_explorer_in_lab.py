@@ -317,6 +317,7 @@ def test_the_dark_theme(lab):
     screenshot(lab.page, "dark")
 
 
+@pytest.mark.may_skip_on("darwin")
 def test_a_page_that_leaves_localhost_is_stopped_and_fails(browser):
     """The outside is a listener of this test's own, on another loopback address."""
     try:

@@ -24,6 +24,7 @@ def python(*arguments, **variables):
     )
 
 
+@pytest.mark.may_skip_on("win32")
 @pytest.mark.skipif(LOOPBACK is None, reason="the name of the loopback interface is not known")
 def test_two_ranks_learn_from_different_rows_and_end_equal(tmp_path):
     with socket.socket() as probe:

@@ -22,6 +22,14 @@ def test_skipped():
 def test_gpu():
     pytest.skip("needs CUDA")
 
+@pytest.mark.may_skip_on(sys.platform)
+def test_not_on_this_system():
+    pytest.skip("it cannot run here")
+
+@pytest.mark.may_skip_on("another")
+def test_not_on_another_system():
+    pytest.skip("it should run here")
+
 @pytest.mark.parametrize("module", ["library", "tfm_helpers.careless"])
 def test_here(module):
     __import__(module)
@@ -54,11 +62,12 @@ def outcomes(tmp_path_factory):
     return subprocess.run(command, cwd=root, env=env, capture_output=True).stdout.decode("latin-1")
 
 
-def test_in_ci_only_gpu_tests_may_skip(outcomes):
+def test_in_ci_a_test_may_skip_only_for_a_gpu_or_on_the_systems_that_it_names(outcomes):
     assert "--no-skips" in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
     assert "FAILED tests/test_a.py::test_skipped" in outcomes
     assert "ERROR tests/test_b.py" in outcomes
-    assert "1 skipped" in outcomes and "test_gpu" not in outcomes
+    assert "FAILED tests/test_a.py::test_not_on_another_system" in outcomes
+    assert "2 skipped" in outcomes and "test_gpu" not in outcomes
 
 
 def test_a_chapter_whose_data_cannot_be_had_is_skipped_with_the_reason(tmp_path):

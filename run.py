@@ -23,12 +23,16 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import importlib
 import json
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -37,7 +41,14 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = VENV / "tfm-course.json"  # where .venv was made, and what was installed to the end
 OFFLINE = ROOT / "offline"  # made by `pack`: wheels/ and data/ are tried before the network
 
-OLDEST_PYTHON = (3, 11)
+OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)  # for which the pinned packages have wheels
+OTHER_PYTHON = (
+    "Install one of those, then run, for example, `python3.13 run.py` "
+    "(on Windows, `py -3.13 run.py`)."
+)
+TORCH_INDEX = "https://download.pytorch.org/whl"
+# Windows allows 259 characters, less \.venv\Lib\site-packages\ (25) and torch's longest path (173).
+LONGEST_WINDOWS_ROOT = 61
 TEST_VARIABLES = {"TFM_PROGRESS": "0", "PYTHONWARNDEFAULTENCODING": "1", "OMP_NUM_THREADS": "1"}
 NEEDED_MODULES = ("torch", "jupyterlab", "nbval", "tfm_helpers")
 EXTRAS = ("pretrained", "teaching", "dev")
@@ -47,11 +58,7 @@ TAKE_PATHS = ("data", "assign", "grade", "pack")  # so they run in the caller's 
 
 def main(arguments: list[str]) -> int:
     if sys.version_info < OLDEST_PYTHON:
-        sys.exit(
-            f"The course needs Python 3.11 or newer, and this is {sys.version.split()[0]}. "
-            "Install a newer one, then run, for example, `python3.12 run.py` "
-            "(on Windows, `py -3.12 run.py`)."
-        )
+        sys.exit(why_unsupported())
     if arguments[:1] in (["-h"], ["--help"]):
         print(__doc__)
         return 0
@@ -129,12 +136,62 @@ def set_up(extras: set[str]) -> None:
     if stamp == finished and has_modules():
         return
     # The scripts in a moved or copied environment still point at the old place.
-    if stamp.get("location", location) != location or not repair_venv():
+    moved = stamp.get("location", location) != location
+    failed = bool(stamp) and "pins" not in stamp  # and another Python may be the cure
+    remake = moved or not repair_venv() or (failed and not has_this_python())
+    obstacle = why_unsupported() or why_path_too_long()
+    if obstacle and (remake or not has_modules(("torch",))):  # A torch of the user's own will do.
+        sys.exit(obstacle)
+    if remake:
         create_venv()
     begun = {"location": location, "extras": stamp.get("extras", "")}
     STAMP.write_text(json.dumps(begun), encoding="utf-8")
     install(wanted)
     STAMP.write_text(json.dumps(finished), encoding="utf-8")
+
+
+def why_unsupported() -> str:
+    """Why the packages cannot be had for this Python and system, or "" if they can."""
+    if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
+        version = ".".join(map(str, sys.version_info[:2]))
+        return f"The course needs Python 3.11 to 3.14, and this is {version}. {OTHER_PYTHON}"
+    target = sysconfig.get_platform()
+    if target.startswith("macosx"):
+        if platform.machine() != "arm64":
+            return (
+                "PyTorch has no build for Intel Macs, and this Python is for Intel. If the Mac has "
+                "Apple silicon, install a Python for that. If not, use Linux or Windows."
+            )
+        if int(platform.release().split(".")[0]) < 22:  # the kernel of macOS 13
+            return "The course needs macOS 13 or newer. Update macOS, and try again."
+    elif target.startswith("win") and target != "win-amd64":
+        return (
+            f"On Windows the course needs Python 3.11 to 3.14 for x64, and this one is {target}. "
+            f"Windows 11 on ARM runs the x64 ones too. {OTHER_PYTHON}"
+        )
+    elif target not in ("win-amd64", "linux-x86_64", "linux-aarch64"):
+        return f"PyTorch has no build for {target}. docs/installing.md lists the systems."
+    return ""
+
+
+def why_path_too_long() -> str:
+    if os.name != "nt" or len(str(ROOT)) <= LONGEST_WINDOWS_ROOT or long_paths_enabled():
+        return ""
+    return (
+        f"PyTorch's files would exceed Windows' limit on paths. {ROOT} has {len(str(ROOT))} "
+        f"characters, and may have {LONGEST_WINDOWS_ROOT}. Move this folder to a shorter path, "
+        "such as C:\\tfm, and try again."
+    )
+
+
+def long_paths_enabled() -> bool:
+    winreg = importlib.import_module("winreg")  # only on Windows
+    path = r"SYSTEM\CurrentControlSet\Control\FileSystem"
+    try:
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, path) as key:
+            return winreg.QueryValueEx(key, "LongPathsEnabled")[0] == 1
+    except OSError:
+        return False
 
 
 def read_stamp() -> dict[str, str]:
@@ -158,8 +215,22 @@ def succeeds(*arguments: str) -> bool:
         return False
 
 
-def has_modules() -> bool:
-    found = f"all(map(importlib.util.find_spec, {NEEDED_MODULES}))"
+def output_of(*command: str) -> str | None:
+    """What the command prints, or None if it is missing or fails."""
+    env = {**os.environ, "PIP_QUIET": "0", "PYTHONIOENCODING": "utf-8"}
+    try:
+        done = subprocess.run(command, env=env, capture_output=True, encoding="latin-1")
+    except OSError:
+        return None
+    return None if done.returncode else done.stdout
+
+
+def has_this_python() -> bool:
+    return succeeds("-c", f"import sys; sys.exit(sys.version != {sys.version!r})")
+
+
+def has_modules(names: tuple[str, ...] = NEEDED_MODULES) -> bool:
+    found = f"all(map(importlib.util.find_spec, {names}))"
     return succeeds("-c", f"import importlib.util, sys; sys.exit(not {found})")
 
 
@@ -177,7 +248,7 @@ def create_venv() -> None:
     if VENV.is_symlink() or VENV.is_file() or foreign:
         sys.exit(f"{VENV} is not an environment that run.py can use. Move it away and try again.")
     if VENV.exists():
-        print(f"{VENV} was moved or is broken, so it is being made again.", flush=True)
+        print(f"{VENV} is moved, broken or unfinished, so it is being made again.", flush=True)
     python = getattr(sys, "_base_executable", sys.executable)  # never the one being cleared
     if subprocess.run([python, "-m", "venv", "--clear", str(VENV)]).returncode:
         sys.exit(
@@ -196,19 +267,59 @@ def forget_half_installed_packages() -> None:
 
 def install(extras: str) -> None:
     print(f"Installing the course into {VENV}. The first time takes a few minutes.", flush=True)
-    pip = [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", "-e", f".[{extras}]"]
-    attempts = [pip]
-    if (OFFLINE / "wheels").is_dir():  # The index is the fallback, for another system or Python.
-        attempts.insert(0, [*pip, "--no-index", "--find-links", str(OFFLINE / "wheels")])
-    # PIP_USER: a `user = true` in pip's configuration is an error inside an environment.
-    env = {**os.environ, "PIP_USER": "0"}
-    if all(subprocess.run(attempt, cwd=ROOT, env=env).returncode for attempt in attempts):
-        sys.exit(
-            "The installation failed; pip's reason is above. Run the same command to carry on "
-            "from here, or see docs/installing.md."
-        )
+    course, wheels = ["-e", f".[{extras}]"], OFFLINE / "wheels"
+    # After a packed folder's wheels, the index is the fallback, for another system or Python.
+    if not (wheels.is_dir() and pip_install(*course, "--no-index", "--find-links", str(wheels))):
+        install_torch()
+        if not pip_install(*course):
+            sys.exit(
+                "The installation failed; pip's reason is above. Run the same command to carry on "
+                "from here, or see docs/installing.md."
+            )
     if not has_modules():
         sys.exit(f"{VENV} is damaged. Delete that folder and run the same command again.")
+
+
+def pip_install(*arguments: str) -> bool:
+    command = [str(PYTHON), "-m", "pip", "install", "-c", "constraints.txt", *arguments]
+    # PIP_USER: a `user = true` in pip's configuration is an error inside an environment.
+    return subprocess.run(command, cwd=ROOT, env={**os.environ, "PIP_USER": "0"}).returncode == 0
+
+
+def install_torch() -> None:
+    """Take torch, and nothing else, from PyTorch's own index, if pip's default would not suit."""
+    target = sysconfig.get_platform()
+    if not target.startswith(("linux", "win")) or pip_has_own_sources():
+        return
+    build = torch_build()
+    if build == ("cu130" if target.startswith("linux") else "cpu"):  # what pip takes by default
+        return
+    print(f"Taking PyTorch's {build} build, unless .venv has one already.", flush=True)
+    index = ["--index-url", f"{TORCH_INDEX}/{build}", "--retries", "1"]
+    if not pip_install("--no-deps", *index, "torch"):
+        print("That build could not be had, so pip's default one is taken instead.", flush=True)
+
+
+def pip_has_own_sources() -> bool:
+    """Whether the user has told pip where to look. The listing includes the PIP_* variables."""
+    listing = output_of(str(PYTHON), "-P", "-m", "pip", "config", "list")
+    option = r"^[^=]*\.((extra-)?index-url|pypi-url|find-links|no-index)=(?!'')"
+    return listing is None or bool(re.search(option, listing, re.MULTILINE))
+
+
+def torch_build() -> str:
+    """The build for the first NVIDIA card, going by what its driver reports."""
+    report = output_of(
+        "nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"
+    )
+    card = re.match(r"(\d+\.\d+), (\d+)", report or "")
+    if not card:
+        return "cpu"
+    capability, driver = float(card[1]), int(card[2])
+    # CUDA 12.6 has code for capabilities 5 to 9. CUDA 13.0 starts at 7.5, and needs driver 580.
+    if capability >= 10 or (capability >= 7.5 and driver >= 580):
+        return "cu130"
+    return "cu126" if capability >= 5 else "cpu"
 
 
 def hand_over(command: list[str]) -> int:

@@ -16,9 +16,13 @@ def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def by_name(lines):
+def by_name(lines, kernel="#1 SMP Debian"):
     requirements = (Requirement(line) for line in lines if line and not line.startswith("#"))
-    return {canonicalize_name(item.name): item.specifier for item in requirements}
+    return {
+        canonicalize_name(item.name): item.specifier
+        for item in requirements
+        if not item.marker or item.marker.evaluate({"platform_version": kernel})
+    }
 
 
 @pytest.fixture
@@ -43,6 +47,17 @@ def test_the_package_declares_ranges_and_each_holds_its_pin(project, pins):
 def test_the_constraints_are_exact_and_fit_any_build(pins):
     assert [name for name, pin in pins.items() if not re.fullmatch(r"==[\w.]+", str(pin))] == []
     assert not [name for name in pins if name.startswith(("nvidia", "cuda", "triton"))]
+
+
+def test_only_macos_13_gets_an_older_torch(pins):
+    lines = read("constraints.txt").splitlines()
+    assert pins["torch"] == "==2.13.0"
+    assert by_name(lines, "Darwin Kernel Version 23.6.0: Mon Jul 22") == pins
+    older = by_name(lines, "Darwin Kernel Version 22.6.0: Mon Jul 22")
+    assert {name: str(pin) for name, pin in older.items() if pin != pins[name]} == {
+        "torch": "==2.11.0",
+        "setuptools": "==81.0.0",
+    }
 
 
 def test_conda_gets_the_same_packages_from_conda_forge_alone(project, pins):

@@ -25,6 +25,11 @@ class Machine:
         self.root, self.system = root, system
         self.trouble = {}  # a step, and the exit code or the exception with which it next ends
         self.exit_code = 0  # of the command that run.py hands over to
+        self.target = {"posix": "linux-x86_64", "nt": "win-amd64"}[system]
+        self.processor, self.kernel, self.long_paths = "x86_64", "6.1.0", 1
+        self.pip_config = "global.index-url='https://mirror.invalid/simple'"
+        self.card = None  # what nvidia-smi prints, if it is installed
+        self.same_python = True  # whether .venv was made by the Python that runs run.py
 
     @property
     def venv(self):
@@ -50,6 +55,10 @@ class Machine:
         stand_ins = {"os": self.os, "subprocess": self, "signal": mock.Mock()}
         with mock.patch.dict(sys.modules, stand_ins):
             spec.loader.exec_module(run)
+        run.sysconfig = SimpleNamespace(get_platform=lambda: self.target)
+        run.platform = SimpleNamespace(machine=lambda: self.processor, release=lambda: self.kernel)
+        winreg = mock.MagicMock(QueryValueEx=lambda *_: (self.long_paths, 4))
+        run.importlib = SimpleNamespace(import_module={"winreg": winreg}.get)
         try:
             self.returned = run.main(list(arguments))
         except ProcessLookupError:
@@ -62,6 +71,11 @@ class Machine:
         raise ProcessLookupError  # execv never returns
 
     def run(self, command, **options):
+        if command[0] == "nvidia-smi" and self.card is None:
+            raise FileNotFoundError(command[0])
+        if command[0] == "nvidia-smi" or "config" in command:
+            printed = self.pip_config if "config" in command else self.card
+            return SimpleNamespace(returncode=0, stdout=printed)
         return SimpleNamespace(returncode=self.answer(*command, **options))
 
     def answer(self, program, *arguments, **options):
@@ -80,10 +94,14 @@ class Machine:
         if "--version" in arguments:
             return not self.metadata("pip").exists()
         if "install" in arguments:
-            assert arguments[3:6] == ("-c", "constraints.txt", "-e")
+            assert arguments[3:5] == ("-c", "constraints.txt") and options["cwd"] == self.root
+            if arguments[5] != "-e":
+                self.steps.append(arguments[arguments.index("--index-url") + 1].split("/")[-1])
+                return self.trouble.pop("index", 0)
             self.asked.append(arguments[6:])
-            assert options["cwd"] == self.root
             return self.install("pip", "torch") if self.works("pip") else 1
+        if "sys.version" in arguments[-1]:
+            return not self.same_python
         if arguments[:2] == ("-P", "-c"):
             return not self.metadata("torch").exists()
         assert self.system == "nt"
@@ -267,10 +285,106 @@ def test_help_a_typo_and_an_old_python_install_nothing(machine, capsys, monkeypa
     assert "python run.py test --all" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="Unknown command: tests"):
         machine.start("tests")
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="3.11 or newer"):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="3.11 to 3.14"):
         patch.setattr(sys, "version_info", (3, 10, 9))
         machine.start()
     assert not machine.venv.exists()
+
+
+@pytest.mark.parametrize(
+    ("card", "on_linux", "on_windows"),
+    [
+        (None, ["cpu"], []),
+        ("No devices were found", ["cpu"], []),
+        ("3.5, 470.256.02", ["cpu"], []),
+        ("6.1, 580.65.06", ["cu126"], ["cu126"]),
+        ("8.6, 566.36", ["cu126"], ["cu126"]),
+        ("7.5, 580.88\n6.1, 580.88", [], ["cu130"]),
+        ("12.0, 591.44", [], ["cu130"]),
+    ],
+)
+def test_the_build_of_torch_suits_the_card(machine, card, on_linux, on_windows):
+    machine.pip_config, machine.card = "global.timeout='60'\n:env:.find-links=''", card
+    build = on_windows if machine.system == "nt" else on_linux
+    assert machine.start() == ["venv", *build, "pip"]
+
+
+def test_the_default_build_is_the_fallback(machine, capsys):
+    machine.pip_config, machine.card, machine.trouble["index"] = "", "6.1, 580.88", 1
+    assert machine.start() == ["venv", "cu126", "pip"] and machine.handed
+    assert "pip's default one" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "global.index-url='https://mirror.invalid/simple'",
+        "install.extra-index-url='file:///packages'",
+        ":env:.find-links='/wheels'",
+        ":env:.no-index='1'",
+    ],
+)
+def test_nothing_is_added_to_the_users_own_sources(machine, setting):
+    machine.pip_config, machine.card = f"global.timeout='60'\n{setting}", "6.1, 580.88"
+    assert machine.start("install") == ["venv", "pip"] and machine.asked == [(".[test]",)]
+
+
+def test_packed_wheels_and_a_mac_need_no_other_index(machine):
+    machine.pip_config, machine.card = "", "6.1, 580.88"
+    (machine.root / "offline" / "wheels").mkdir(parents=True)
+    assert machine.start() == ["venv", "pip"]
+    shutil.rmtree(machine.root / "offline")
+    machine.target, machine.processor, machine.kernel = "macosx-11.0-universal2", "arm64", "22.6.0"
+    assert machine.start("install", "dev") == ["pip"]
+
+
+@pytest.mark.parametrize(
+    ("target", "processor", "kernel", "advice"),
+    [
+        ("macosx-10.13-universal2", "x86_64", "24.1.0", "Intel Macs"),
+        ("macosx-11.0-arm64", "arm64", "21.6.0", "macOS 13 or newer"),
+        ("win-arm64", "ARM64", "11", "for x64"),
+        ("win32", "AMD64", "10", "for x64"),
+        ("linux-armv7l", "armv7l", "6.1.0", "no build for linux-armv7l"),
+    ],
+)
+def test_a_system_without_wheels_is_told_so_at_once(machine, target, processor, kernel, advice):
+    machine.target, machine.processor, machine.kernel = target, processor, kernel
+    with pytest.raises(SystemExit, match=advice):
+        machine.start()
+    assert not machine.venv.exists()
+
+
+def test_too_new_a_python_is_refused_unless_venv_has_torch_already(machine, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="this is 3.15"):
+        patch.setattr(sys, "version_info", (3, 15, 0))
+        machine.start()
+    assert not machine.venv.exists()
+    machine.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "version_info", (3, 15, 0))
+        steps = machine.start("install", "dev")
+    assert steps == ["pip"]
+
+
+def test_another_python_replaces_venv_only_after_a_failed_install(machine):
+    machine.trouble["pip"] = 1
+    with pytest.raises(SystemExit):
+        machine.start()
+    machine.same_python = False
+    assert machine.start() == ["venv", "pip"]
+    assert machine.start("install", "dev") == ["pip"]
+
+
+def test_too_long_a_path_for_windows_is_refused_before_any_download(machine):
+    machine.root = machine.root.rename(machine.root.with_name("x" * 60))
+    machine.long_paths = 0
+    if machine.system == "nt":
+        with pytest.raises(SystemExit, match="shorter path"):
+            machine.start()
+        assert not machine.venv.exists()
+        machine.long_paths = 1
+    assert machine.start() == ["venv", "pip"]
 
 
 def test_it_needs_only_the_standard_library():

@@ -59,5 +59,16 @@ def test_the_command_prints_columns_without_markdown(copy, capsys):
     tfm.check("split_heads", tfm.split_heads)
     assert main(["progress", str(copy), "--lang", "zh"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0] == "章    已通过  尚未完成"
-    assert "03    1 / 3   head_focus、multi_head_bug" in lines
+    assert lines[0].split() == ["章", "已通过", "尚未完成"]
+    row = next(line for line in lines if line.startswith("03"))
+    assert "  1 / " in row and "head_focus、" in row and not {"`", "|"} & set(row)
+
+
+def test_an_exercise_that_has_left_the_course_counts_for_whoever_passed_it(copy):
+    def chapter_02():
+        row = next(row for row in tfm.course_progress().splitlines() if row.startswith("| 02"))
+        return [int(count) for count in row.split(" | ")[1].split(" / ")]
+
+    _, total = chapter_02()
+    assert tfm.check("unmasked_attention", tfm.attention)
+    assert chapter_02() == [1, total + 1]

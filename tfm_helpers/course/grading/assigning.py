@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import zipfile
 from pathlib import Path
 
 import nbformat
@@ -179,7 +180,7 @@ def release_notebook(source: NotebookNode) -> NotebookNode:
     return notebook
 
 
-def read_source(path: Path) -> NotebookNode:
+def read_source(path: Path | zipfile.Path) -> NotebookNode:
     """A source notebook that the teacher may have edited."""
     try:
         notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)

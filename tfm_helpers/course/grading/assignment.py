@@ -3,6 +3,7 @@
 import ast
 import re
 import unicodedata
+import zipfile
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from nbformat import NotebookNode
 from nbgrader.utils import is_grade, is_solution, is_task
 
-from .assigning import bound_names, read_source, release_notebook, source_notebook
+from .assigning import assignment_name, bound_names, read_source, release_notebook, source_notebook
 from .download import CHINESE, Cell
 from .record import Item, Note, Passage
 
@@ -45,6 +46,25 @@ class Assignment:
 @cache
 def built_in(number: str, language: str) -> Assignment:
     return _read(f"assignment_{number}", source_notebook(number, language))
+
+
+def as_handed_out(number: str, language: str, notebooks: list[list[Cell]]) -> Assignment:
+    """Today's assignment, or that of an earlier release if the class's notebooks are more like it.
+
+    handed_out/ has each release's source notebooks. The class decides together, so that a student
+    who deletes an exercise is not marked out of fewer points.
+    """
+    name, editions = assignment_name(number, language), [built_in(number, language)]
+    for release in sorted(Path(__file__).with_name("handed_out").glob("*.zip")):
+        if (file := zipfile.Path(release, f"{name}.ipynb")).exists():
+            editions.append(_read(f"assignment_{number}", read_source(file)))
+
+    def likeness(edition: Assignment, cells: list[Cell]) -> int:
+        keys, texts = {key for c in cells for key in c.keys}, {c.text.strip() for c in cells}
+        found = [(key in keys) + (text.strip() in texts) for key, text in edition.released.items()]
+        return sum(signs or -1 for signs in found)
+
+    return max(editions, key=lambda edition: sum(likeness(edition, cells) for cells in notebooks))
 
 
 def from_course(folder: Path) -> list[Assignment]:

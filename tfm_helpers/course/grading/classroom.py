@@ -8,8 +8,16 @@ from typing import NamedTuple
 
 from ...support.language import speaking
 from ...support.progress_bars import progress
-from .assignment import Assignment, built_in, from_course, is_lesson, language_of, recognise
-from .download import ARCHIVES, Returned, read_download
+from .assignment import (
+    Assignment,
+    as_handed_out,
+    built_in,
+    from_course,
+    is_lesson,
+    language_of,
+    recognise,
+)
+from .download import ARCHIVES, Cell, Returned, read_download
 from .first_format import take_up
 from .marking import Limits, mark_notebook
 from .material import SELECTION
@@ -49,12 +57,18 @@ def sort_download(download: Path, out: Path, course: Path | None) -> Download:
         elif is_lesson(file.cells):
             found.left_out.append(file._replace(notes=(Note("lesson"),)))
         elif assignment := recognise(file.cells, known):
-            if course is None:
-                assignment = built_in(assignment.name[-2:], language_of(file.cells))
             found.notebooks.append((file, assignment))
         else:
             problem = "damaged" if Note("cut_short") in file.notes else "no_assignment"
             found.left_out.append(file._replace(notes=(Note(problem),)))
+    if course is None:
+        kinds = [(each.name[-2:], language_of(file.cells)) for file, each in found.notebooks]
+        files = [file for file, _ in found.notebooks]
+        classes: dict[tuple[str, str], list[list[Cell]]] = defaultdict(list)
+        for kind, file in zip(kinds, files, strict=True):
+            classes[kind].append(file.cells)
+        editions = {kind: as_handed_out(*kind, notebooks) for kind, notebooks in classes.items()}
+        found.notebooks[:] = zip(files, (editions[kind] for kind in kinds), strict=True)
     return found
 
 

@@ -80,10 +80,12 @@ def bars(
             ax.plot(runs.numpy(), [place] * len(runs), "o", color="black", markersize=3)
         end = (max(0.0, runs.nan_to_num(0, 0, 0).max().item()), place)
         label = plain(fmt.format(mean))
+        if runs.max() > runs.min():  # it stands beside the largest dot, but is not its value
+            label = say("mean {value}", value=label)
         ax.annotate(label, end, xytext=(6, 0), textcoords="offset points", va="center")
     ax.set_yticks(range(len(values)), [plain(name) for name in values])
     ax.yaxis.set_inverted(True)
-    ax.margins(x=0.14)
+    ax.margins(x=0.26 if ax.lines else 0.14)
     if "%}" in fmt:
         last = math.inf if ax.dataLim.xmax > 1 else 1.001  # 110% would only be the labels' room
         ax.xaxis.set_major_formatter(lambda x, _: f"{round(100 * x, 6):g}%" if x < last else "")

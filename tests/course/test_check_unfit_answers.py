@@ -15,10 +15,12 @@ from tfm_helpers import check
 from tfm_helpers.course import checking
 from tfm_helpers.course.exercise import Exercise
 from tfm_helpers.course.finding_exercises import all_exercises
+from tfm_helpers.course.modules import as_functions
 from tfm_helpers.course.running import named, own_state
 from tfm_helpers.support.language import chinese, speaking
 
-FUNCTIONS = {name: e for name, e in all_exercises().items() if isinstance(e, Exercise)}
+EXERCISES = {name: e for name, e in all_exercises().items() if isinstance(e, Exercise)}
+FUNCTIONS = {name: e for name, e in EXERCISES.items() if not isinstance(e.solution, type)}
 # Their statements are about reading, storing or sampling from a model, and not about training it.
 NEVER_TRAINED = {
     "head_focus",
@@ -261,9 +263,9 @@ def size(value):
     return value if isinstance(value, int) else 1
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", EXERCISES)
 def test_every_exercise_has_a_realistic_case_which_its_solution_survives(name):
-    exercise = FUNCTIONS[name]
+    exercise, _ = as_functions(EXERCISES[name], EXERCISES[name].solution)
     with own_state():
         largest, case = max(map(size, exercise.cases())), exercise.realistic()
     assert size(case) >= max(32, 3 * largest)
@@ -272,7 +274,7 @@ def test_every_exercise_has_a_realistic_case_which_its_solution_survives(name):
         assert not isinstance(part, torch.Tensor | float) or torch.as_tensor(part).isfinite().all()
     assert set(exercise.constants) <= named(exercise.solution, case).keys()
     assert not exercise.hazard or exercise.hazard in chinese()
-    assert check(name, exercise.solution)
+    assert check(name, EXERCISES[name].solution)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -301,7 +303,7 @@ def test_a_change_to_any_argument_is_noticed(name, place):
         result = solution(name)(
             *(x if isinstance(x, nn.Module) else copy.deepcopy(x) for x in case)
         )
-        if place < len(case):
+        if place < len(case) and case[place] is not None:
             case[place].zero_() if torch.is_tensor(case[place]) else case[place].clear()
         return result
 

@@ -65,7 +65,7 @@ def draw_rope_dials() -> Axes:
             _hand(canvas, centre, 0.75, angle, colour)
             canvas.ax.text(*_tip(centre, 0.9, angle), name, ha="center", va="center")
         canvas.text(centre[0], 2.7, title)
-        score = rf"$q \cdot k = {math.cos(query - key):.2f}$"
+        score = f"$q · k = {math.cos(query - key):.2f}$"
         canvas.ax.text(centre[0], 0.2, score, ha="center", va="center")
     return canvas.ax
 

@@ -120,11 +120,11 @@ def _after_softmax(apply_mask: ApplyMask) -> ApplyMask:
     """
 
     def weights(scores: Tensor, mask: Tensor | None) -> Tensor:
+        sees_a_key = mask is None or _with_heads(scores, mask).any(-1, keepdim=True)
         masked = apply_mask(scores, mask)
         if not isinstance(masked, Tensor) or masked.shape != scores.shape:
             return masked
-        result = masked.float().softmax(-1)
-        return result if mask is None else result * _with_heads(scores, mask).any(-1, keepdim=True)
+        return masked.float().softmax(-1) * sees_a_key
 
     return weights
 

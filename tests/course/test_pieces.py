@@ -170,8 +170,35 @@ def test_a_piece_that_needs_a_variable_of_the_notebook_is_told_so(file):
     assert "It uses axis, a variable" in feedback.message and not file.exists()
 
 
+def test_a_wrong_piece_is_told_of_the_variable_too(file):
+    cell = "heads = 2\n" + SPLIT.replace("(nhead, -1)", "(heads, -1)")
+    feedback = Kernel().answer("my_split_heads", cell)
+    assert not feedback and "It uses heads, a variable" in feedback.message
+
+
+@pytest.mark.parametrize(
+    ("cell", "call", "said"),
+    [
+        ("import tfm_helpers as tfm", "tfm.split_heads", "the course's code"),
+        ("from tfm_helpers import split_heads", "split_heads", "the course's code"),
+        ("import tfm_helpers as t; cut = t.my_pieces('my_split_heads')", "cut", "Write my_split"),
+    ],
+)
+def test_the_courses_code_is_not_saved_as_theirs(file, cell, call, said):
+    cell += f"\ndef my_split_heads(x, nhead):\n    return {call}(x, nhead)"
+    assert said in Kernel().answer("my_split_heads", cell).message and not file.exists()
+
+
+def test_an_import_leaves_with_the_answer_that_brought_it(file):
+    cell = "import operator\n" + SPLIT.replace("(1, 2)", "(1, operator.add(1, 1))")
+    Kernel().answer("my_split_heads", cell)
+    assert "import operator" in text(file)
+    Kernel().answer("my_split_heads", SPLIT)
+    assert "operator" not in text(file) and IMPORTS in text(file)
+
+
 def test_our_stand_in_does_not_become_theirs(file):
-    assert "not copied" in tfm.check("split_heads", tfm.my_pieces("my_split_heads")).message
+    assert "NOT saved" in tfm.check("split_heads", tfm.my_pieces("my_split_heads")).message
     assert not file.exists()
 
 
@@ -203,8 +230,7 @@ def test_pieces_in_any_order_make_a_file_that_needs_only_pytorch(file, capsys):
     names = [name for name, piece in all_pieces().items() if piece.chapter <= "08"]
     random.Random(0).shuffle(names)
     for name in names:
-        assert FILE + "." in (feedback := Kernel().answer(name)).message, feedback.message
-        assert "not copied" not in feedback.message
+        assert "now part of your" in (feedback := Kernel().answer(name)).message, feedback.message
     assert report(capsys, *names).startswith("All yours")
     assert f"| Your Transformer | {len(names)} / {len(names)} |" in tfm.course_progress()
     program = """import sys, torch, my_transformer as mine

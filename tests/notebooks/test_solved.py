@@ -42,7 +42,7 @@ def run_solved(path):
     NotebookClient(notebook, timeout=1200).execute(cwd=path.parent, env=env)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     printed = "".join(output.get("text", "") for output in outputs)
-    assert "not copied" not in printed and "does not pass" not in printed
+    assert "NOT saved" not in printed and "does not pass" not in printed
     return printed
 
 

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -29,7 +30,7 @@ from .exercise import Case, Exercise, Question
 from .feedback import Feedback
 from .finding_exercises import BrokenChapterError, all_exercises, find_exercise
 from .gradients import gradient_fault, solution_gradients
-from .keeping import keep, namespace_of
+from .keeping import keep, namespace_of, stray_name
 from .modules import UNWRITTEN, as_functions, building_fault, dropout_fault, has_fault
 from .recognising import Trial, recognise
 from .record import note_pass, recording
@@ -44,6 +45,7 @@ from .running import (
     same,
     show_error,
     side_effect,
+    unwritten,
 )
 from .solutions import our_piece
 
@@ -66,7 +68,12 @@ def check(name: str, answer: object) -> Feedback:
     if feedback.passed:
         note_pass(name)
         if recording() and (piece := piece_of(name)):
-            return Feedback("passed", _hinted(feedback.message, keep(piece, answer)))
+            return replace(feedback, message=_hinted(feedback.message, keep(piece, answer)))
+    elif feedback.status != "not_attempted" and feedback.mistake is None:
+        verdict, gap, evidence = feedback.message.partition("\n\n")
+        return replace(
+            feedback, message=_hinted(verdict, stray_name(name, answer)) + gap + evidence
+        )
     return feedback
 
 
@@ -187,7 +194,7 @@ def _judge_function(exercise: Exercise, answer: Function) -> Feedback:
 
 def _is_blank(got: Call) -> bool:
     if got.error is not None:
-        return isinstance(got.error, NotImplementedError)
+        return unwritten(got.error)
     return got.result is None or got.result is ...
 
 
@@ -347,6 +354,10 @@ def _explain(error: BaseException, wanted: str, inputs: str) -> Problem:
     raised = show_error(error)
     if isinstance(error, TypeError) and not learners_frames(error):
         return say("Your function must accept the arguments ({wanted}).", wanted=wanted), raised
+    if unwritten(error):
+        return say(
+            "On the input below, it reaches a part that is still to write."
+        ), f"{raised}\n\n{inputs}"
     problem = say("Your function raised {kind} on the input below.", kind=type(error).__name__)
     return _hinted(problem, _pair_hint(str(error)) or _error_hint(error)), f"{raised}\n\n{inputs}"
 
@@ -372,6 +383,8 @@ def _error_hint(error: BaseException) -> str:
             "A list has no item at that index. Print its length and the index just before that "
             "line: the last item is at length - 1, and an empty list has none."
         )
+    if re.search(r"bitwise_xor|for \^", str(error)):
+        return say("In Python a power is written **, and ^ is something else.")
     hints = {
         NameError: say(
             "A name is not defined. Check its spelling. If a cell above defines it, choose "

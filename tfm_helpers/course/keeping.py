@@ -17,7 +17,7 @@ from typing import Any
 
 from ..support.atomic import write_atomically
 from ..support.language import say
-from .chapters import Piece, all_pieces
+from .chapters import Piece, all_pieces, piece_of
 from .record import copy_around
 
 FILE = "my_transformer.py"
@@ -36,22 +36,38 @@ class NotKept(Exception):
     """Why a piece stays out of the file."""
 
 
+class StrayName(NotKept):
+    """The piece uses a name that only the notebook or the course has."""
+
+
 def keep(piece: Piece, answer: object) -> str:
     """Copy the answer into the file, and say in a sentence how that went."""
     folder = copy_around(Path.cwd())
     try:
         _copy_in(piece, answer, folder)
     except NotKept as refusal:
-        return say("It was not copied to {file}. {why}", file=FILE, why=refusal)
+        return say("But it is NOT saved in {file}. {why}", file=FILE, why=refusal)
     except (OSError, SyntaxError, ValueError) as error:
         why = say("Mend this, and run the check again: {error}", error=explain(error))
-        return say("It was not copied to {file}. {why}", file=FILE, why=why)
+        return say("But it is NOT saved in {file}. {why}", file=FILE, why=why)
     if folder is None:
         return say(
             "It is now part of your Transformer, but only until this kernel stops, because this "
             "notebook is in no copy of the course. `tfm-course start FOLDER` makes one."
         )
     return say("It is now part of your Transformer, in {file}.", file=FILE)
+
+
+def stray_name(exercise: str, answer: object) -> str:
+    """Why a wrong piece may be wrong: `nhead` for `self.nhead` finds the notebook's variable."""
+    try:
+        if piece := piece_of(exercise):
+            _gather(piece.name, answer)
+    except StrayName as refusal:
+        return str(refusal)
+    except (NotKept, OSError, SyntaxError, ValueError):
+        pass
+    return ""
 
 
 def read(folder: Path | None, name: str = FILE) -> str:
@@ -70,8 +86,8 @@ def _copy_in(piece: Piece, answer: object, folder: Path | None) -> None:
     new, imports = _gather(piece.name, answer)
     text = read(folder) or _opening()
     try:
-        written = dict(json.loads(read(folder, WRITTEN)))
-    except (TypeError, ValueError):  # then whatever differs counts as an edit
+        written = {name: str(text) for name, text in json.loads(read(folder, WRITTEN)).items()}
+    except (AttributeError, ValueError):  # then whatever differs counts as an edit
         written = {}
     for name, source in new.items():
         old = definitions(text)
@@ -82,7 +98,12 @@ def _copy_in(piece: Piece, answer: object, folder: Path | None) -> None:
             _check_replaceable(name, old, written, new)
             before, _, after = f"\n{text}".rpartition(f"\n{old[name]}")
             text = f"{before}\n{source}{after}"[1:]
-    files = {FILE: _with_imports(text, imports), WRITTEN: json.dumps(written | new, indent=1)}
+    used = names_used(text)
+    for name, line in written.items():  # an import that came with an answer leaves with it
+        if name not in used and line.startswith(("import ", "from ")) and line not in IMPORTS:
+            text = text.replace(f"\n{line}\n", "\n")
+    record = json.dumps(written | new | imports, indent=1)
+    files = {FILE: _with_imports(text, imports), WRITTEN: record}
     for name, content in files.items():
         if folder is None:
             _in_memory[name] = content
@@ -194,15 +215,26 @@ def _gather(name: str, answer: object) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _import_line(name: str, value: object) -> str:
-    own, home = getattr(value, "__name__", ""), getattr(value, "__module__", "")
+    own = getattr(value, "__name__", "")
+    home = own if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+    if own in all_pieces():
+        why = say("It uses {name}, the lesson's name for {own}. Write {own}.", name=name, own=own)
+        raise StrayName(why)
+    if home.startswith("tfm_helpers"):
+        why = say(
+            "It uses {name}, which is the course's code. Build it from PyTorch and your own "
+            "pieces, whose names start with my_ or My.",
+            name=name,
+        )
+        raise StrayName(why)
     renamed = "" if own == name else f" as {name}"
     if isinstance(value, ModuleType):
         return f"import {own}{renamed}"
     if home != "__main__" and getattr(sys.modules.get(home), own, NotKept) is value:
         return f"from {home} import {own}{renamed}"
     why = say(
-        "It uses {name}, a variable of this notebook, which the file would not have. Work it out "
-        "from the arguments, or set it inside the piece, and run the check again.",
+        "It uses {name}, a variable of this notebook. A piece has only its arguments, and what "
+        "it keeps on self.",
         name=name,
     )
-    raise NotKept(why)
+    raise StrayName(why)

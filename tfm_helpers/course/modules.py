@@ -17,7 +17,7 @@ from torch.func import functional_call
 from ..support.language import say
 from .comparing import columns, difference
 from .exercise import Case, Exercise
-from .running import Function, call, learners_frames, quietly, run, same, show_error
+from .running import Function, call, learners_frames, quietly, run, same, show_error, unwritten
 
 UNWRITTEN = "unwritten"
 START_FACTOR = 4  # how far from the solution's the size of a new matrix may be
@@ -87,7 +87,7 @@ def has_fault(exercise: Exercise, kind: Function, fault: ModuleFault) -> bool:
     if fault.code != "wrong_start":  # only that needs a module of real size
         exercise = replace(exercise, realistic=None)
     found = building_fault(exercise, kind)
-    if found is None and fault.code in ("dropout_unused", "dropout_misplaced"):
+    if found is None and (fault.code or "").startswith("dropout"):
         found = dropout_fault(exercise, kind)
     return found is not None and (found.code, found.sentence) == (fault.code, fault.sentence)
 
@@ -114,17 +114,13 @@ def building_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
         if settings is cases[0][0]:
             with quietly():
                 tried = call(theirs, copy.deepcopy(tuple(inputs)))
-            if isinstance(tried.error, NotImplementedError) and not _calls_a_container(tried.error):
+            if unwritten(tried.error):
                 return _unwritten(theirs, fault, tried.error)
             if isinstance(tried.error, TypeError) and not learners_frames(tried.error):
                 return _signature_fault(solution.forward, tried.error)
         if fault:
             return replace(fault, evidence=f"settings = {settings}\n\n{fault.evidence}".rstrip())
     return _start_fault(ours, theirs) or _eval_fault(exercise, kind)
-
-
-def _calls_a_container(error: BaseException) -> bool:
-    return "[ModuleList]" in str(error)  # PyTorch then says that its `forward` is missing
 
 
 def _unwritten(module: nn.Module, fault: ModuleFault | None, error: BaseException) -> ModuleFault:
@@ -137,7 +133,7 @@ def _unwritten(module: nn.Module, fault: ModuleFault | None, error: BaseExceptio
 
 
 def _init_fault(solution: Any, error: BaseException | None) -> ModuleFault:
-    if isinstance(error, NotImplementedError):
+    if unwritten(error):
         return ModuleFault(UNWRITTEN, "")
     if error is None or "Module.__init__() call" in str(error):
         sentence = say(
@@ -172,6 +168,13 @@ def _layout_faults(ours: nn.Module, theirs: nn.Module) -> Iterator[ModuleFault]:
                 kind=type(value).__name__,
             )
             yield ModuleFault("plain_list", sentence)
+        if isinstance(value, type) and issubclass(value, nn.Module):
+            sentence = say(
+                "self.{name} is the class {kind}, and no layer yet. Call it, with brackets.",
+                name=name,
+                kind=value.__name__,
+            )
+            yield ModuleFault("class_for_layer", sentence)
         if isinstance(value, Tensor):
             sentence = say(
                 "self.{name} is a plain tensor, so it would neither be trained nor move with "
@@ -254,7 +257,11 @@ def _eval_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
     for case in _cases_with_dropout(exercise, 0.5):
         with quietly():
             twice: Any = run(lambda *case: (forward(*copy.deepcopy(case)), forward(*case)), case)
-        if twice.error is None and difference(*twice.result, exercise.tolerance):
+        if (
+            twice.error is None
+            and isinstance(twice.result[0], Tensor)
+            and difference(*twice.result, exercise.tolerance)
+        ):
             sentence = say(
                 "After eval(), your module gives another result at each call, so dropout still "
                 "acts. Only a layer that is built in __init__ hears of eval(): F.dropout does not, "
@@ -274,6 +281,13 @@ def dropout_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
             return None  # its fault is another
         if same(expected, got, exercise.tolerance):
             continue
+        rates = {each.p for each in kind(**case[0]).modules() if isinstance(each, nn.Dropout)}
+        if rates - {1.0}:
+            sentence = say(
+                "Your module is right after eval(), but a dropout layer has a probability of its "
+                "own. Pass on the one that __init__ is given."
+            )
+            return ModuleFault("dropout_rate", sentence)
         if same(in_eval, got, exercise.tolerance):
             sentence = say(
                 "Your module is right after eval(), but in training it drops nothing. Build the "
@@ -282,8 +296,7 @@ def dropout_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
             return ModuleFault("dropout_unused", sentence)
         sentence = say(
             "Your module is right after eval(), but in training it drops the wrong things. Look "
-            "at where the exercise puts dropout. It never acts on the path that a residual "
-            "connection carries round a sublayer."
+            "at where the exercise puts dropout."
         )
         return ModuleFault("dropout_misplaced", sentence)
     return None

@@ -15,13 +15,14 @@ import torch
 from torch import Tensor, nn
 
 from ..support.language import say
+from ..support.material import MATERIAL, course_folder
 from ..support.modes import random_states, set_random_states
 from .comparing import difference
 from .exercise import Case
 
 Function = Callable[..., object]
 
-NOT_THEIRS = {Path(__file__).parent, Path(torch.__file__).parent}
+NOT_THEIRS = {Path(__file__).parent, course_folder() / MATERIAL, Path(torch.__file__).parent}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ def learners_frames(error: BaseException) -> list[traceback.FrameSummary]:
     # A module, or a function under @torch.no_grad(), is reached through PyTorch's own frames.
     frames = [frame for frame in stack if NOT_THEIRS.isdisjoint(Path(frame.filename).parents)]
     return [frame for frame in frames if frame.filename == frames[0].filename]
+
+
+def unwritten(error: BaseException | None) -> bool:
+    """Whether it comes from a stub's `raise`. PyTorch raises the same kind for other reasons."""
+    if not isinstance(error, NotImplementedError):
+        return False
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return not error.args or (last in learners_frames(error) and "raise" in (last.line or ""))
 
 
 def show_error(error: BaseException) -> str:

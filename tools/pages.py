@@ -11,8 +11,7 @@ from tfm_helpers.support.tables import markdown_table
 
 ROOT = Path(__file__).resolve().parents[1]
 LINKS = "links"  # the id of a chapter's last cell
-KINDS = "holds|did not hold here|needs a GPU and was not tested here"
-VERDICT = re.compile(rf"\*\*Rule of thumb:\*\* (.+?) \*\*Verdict: ((?:{KINDS}).*?)\*\* (.+)")
+FINDING = re.compile(r"\*\*(.+?)\*\* (.+)")
 HEADERS = {"en": ("Chapter", "You will", "Minutes"), "zh": ("章", "你将", "分钟")}
 WORDS = {
     "en": {
@@ -41,7 +40,7 @@ def generated() -> Iterator[tuple[Path, str]]:
         yield from _with_links(chapter, chapters)
     yield _with_part("README.md", chapter_table(chapters, "en"))
     yield _with_part("README.zh.md", chapter_table(chapters, "zh"))
-    yield _with_part("docs/rules-of-thumb.md", rules_of_thumb(chapters))
+    yield _with_part("docs/findings.md", findings(chapters))
     yield _with_part("docs/troubleshooting.md", tfm_helpers.troubleshooting_table())
 
 
@@ -76,13 +75,13 @@ def chapter_table(chapters: list[Chapter], language: str) -> str:
     return markdown_table(HEADERS[language], rows)
 
 
-def rules_of_thumb(chapters: list[Chapter]) -> str:
+def findings(chapters: list[Chapter]) -> str:
     sections = []
     for chapter in chapters:
         cells = edition.read_chapter(chapter.path)["cells"]
-        if rows := [_verdict(text_of(cell)) for cell in cells if "verdict" in tags_of(cell)]:
+        if rows := [_finding(text_of(cell)) for cell in cells if "finding" in tags_of(cell)]:
             sections.append(f"## [{title_of(cells)}](../notebooks/{chapter.path.name})")
-            sections.append(markdown_table(("Rule", "Verdict", "Evidence"), rows))
+            sections.append(markdown_table(("Finding", "Evidence"), rows))
     return "\n\n".join(sections)
 
 
@@ -148,10 +147,8 @@ def _short_title(chapter: Chapter, language: str) -> str:
     return re.split("[:：]", title_of([opening]))[0].replace(" · ", " ", 1)
 
 
-def _verdict(cell: str) -> tuple[str, str, str]:
-    """The rule, the verdict and the evidence in a cell tagged `verdict`."""
-    found = VERDICT.fullmatch(" ".join(re.sub(r"^>", "", cell, flags=re.MULTILINE).split()))
-    if not found:
-        raise ValueError(f"Not a verdict in the form of docs/adding-a-chapter.md:\n{cell}")
-    rule, verdict, evidence = found.groups()
-    return rule, verdict[0].upper() + verdict[1:], evidence
+def _finding(cell: str) -> tuple[str, str]:
+    """The finding and its evidence, in a cell tagged `finding`."""
+    if not (found := FINDING.fullmatch(" ".join(cell.split()))):
+        raise ValueError(f"Not a finding in the form of docs/adding-a-chapter.md:\n{cell}")
+    return found[1], found[2]

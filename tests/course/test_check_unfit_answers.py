@@ -21,6 +21,7 @@ from tfm_helpers.support.language import chinese, speaking
 
 EXERCISES = {name: e for name, e in all_exercises().items() if isinstance(e, Exercise)}
 FUNCTIONS = {name: e for name, e in EXERCISES.items() if not isinstance(e.solution, type)}
+DIRECT = [name for name in FUNCTIONS if name != "train_step"]  # its cases are whole runs
 # Their statements are about reading, storing or sampling from a model, and not about training it.
 NEVER_TRAINED = {
     "head_focus",
@@ -277,7 +278,7 @@ def test_every_exercise_has_a_realistic_case_which_its_solution_survives(name):
     assert check(name, EXERCISES[name].solution)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", DIRECT)
 def test_the_solution_under_no_grad_passes_only_where_nothing_is_trained(name):
     if name == "stuck_loop":  # which calls backward itself
         return
@@ -297,7 +298,7 @@ def changeable(name):
     return [i for i, x in enumerate(first_case(name)) if isinstance(x, torch.Tensor | list | dict)]
 
 
-@pytest.mark.parametrize(("name", "place"), [(n, i) for n in FUNCTIONS for i in changeable(n)])
+@pytest.mark.parametrize(("name", "place"), [(n, i) for n in DIRECT for i in changeable(n)])
 def test_a_change_to_any_argument_is_noticed(name, place):
     def answer(*case):
         result = solution(name)(

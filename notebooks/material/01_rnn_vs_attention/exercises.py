@@ -107,6 +107,11 @@ EXERCISES = [
                 lambda x, state, w_x, w_h, bias: torch.tanh(x @ w_x) + state @ w_h + bias,
             ),
             Mistake(
+                "squashed_separately",
+                "You squash the two products separately. Add everything first, and squash once.",
+                lambda x, state, w_x, w_h, bias: (x @ w_x).tanh() + (state @ w_h).tanh() + bias,
+            ),
+            Mistake(
                 "transposed_matrix",
                 "w_h is transposed. It is square, so no shape error warned you.",
                 lambda x, state, w_x, w_h, bias: torch.tanh(x @ w_x + state @ w_h.T + bias),

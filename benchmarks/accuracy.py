@@ -27,7 +27,7 @@ Train = Callable[..., tfm.TextClassifier]
 
 
 def plain(device: torch.device) -> list[str]:
-    """Chapter 08's model for real titles, on five splits."""
+    """Chapter 08's model for real titles, at twice its width, on five splits."""
     splits = [tfm.split(tfm.load_news(), seed=seed) for seed in range(5)]
     line, ours, _, seconds = _compare("`news`, 4 classes", splits, partial(_plain, device=device))
     aims = target("at least 90%", ours >= 90), target("30 s", seconds <= 30)

@@ -8,6 +8,8 @@ from statistics import fmean
 
 import torch
 
+from tfm_helpers.course.chapters import tags_of
+
 from .table import table, target
 
 Scores = dict[str, float]
@@ -69,7 +71,7 @@ def _scores(chapter: str, seed: int, full: bool, change: str = "", read: str = "
 
     notebook = nbformat.read(chapters([chapter])[0], as_version=4)
     # The guards hold the prose to the stored run's seed and size.
-    notebook.cells = [c for c in notebook.cells if "guard" not in c.metadata.get("tags", [])]
+    notebook.cells = [c for c in notebook.cells if c.id == "scores" or "guard" not in tags_of(c)]
     (size,) = (cell for cell in notebook.cells if cell.id == "size")
     for default, chosen in (("FULL = False", f"FULL = {full}"), ("SEED = 0", f"SEED = {seed}")):
         if default not in size.source:

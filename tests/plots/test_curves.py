@@ -33,7 +33,7 @@ def test_smoothing_looks_back_only():
 def test_bars_show_the_mean_with_a_dot_for_each_seed():
     ax = plots.bars({"a": [0.5, 1.0], "b": 0.25}, fmt="{:.0%}")
     assert [bar.get_width() for bar in ax.patches] == [0.75, 0.25]
-    assert [text.get_text() for text in ax.texts] == ["75%", "25%"]
+    assert [text.get_text() for text in ax.texts] == ["mean 75%", "25%"]
     assert [points(line) for line in ax.lines] == [[[0.5, 0], [1, 0]]]
 
 

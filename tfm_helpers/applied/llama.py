@@ -1,4 +1,4 @@
-"""The decoder of today's language models (chapter 17): Llama, SmolLM2, Qwen2 and Qwen3.
+"""The decoder of today's language models: Llama, SmolLM2, Qwen2 and Qwen3.
 
     layer:  x + attention(RMSNorm(x)),  then  x + down(silu(gate(h)) · up(h)) with h = RMSNorm(x)
 

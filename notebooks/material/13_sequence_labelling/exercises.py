@@ -167,6 +167,15 @@ def _scoring(
     return viterbi_scores
 
 
+def _looping_from_zero(emissions: Tensor, transitions: Tensor) -> tuple[Tensor, Tensor]:
+    best, came_from = torch.zeros_like(emissions), torch.zeros_like(emissions, dtype=torch.long)
+    best[0] = emissions[0]
+    for t, j in product(range(len(emissions)), range(len(transitions))):
+        highest, came_from[t, j] = (best[t - 1] + transitions[:, j]).max(dim=0)
+        best[t, j] = highest + emissions[t, j]
+    return best, came_from
+
+
 def _with_notes(change: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor], Case]:
     def viterbi_scores(emissions: Tensor, transitions: Tensor) -> Case:
         best, came_from = _scoring()(emissions, transitions)
@@ -440,6 +449,12 @@ EXERCISES = [
                 "first_emission_missing",
                 "The first token has no transition into it, but it does have an emission.",
                 _scoring(first=lambda emissions: 0 * emissions[0]),
+            ),
+            Mistake(
+                "loop_starts_at_zero",
+                "Your loop writes over row 0, where t - 1 means the last row. Start it at the "
+                "second token.",
+                _looping_from_zero,
             ),
             Mistake(
                 "later_emissions_missing",

@@ -78,6 +78,7 @@ SECOND_OPINIONS = {
     "rms_norm": lambda x, w, eps=1e-5: F.rms_norm(x, w.shape, w, eps),
     "attention": tfm.attention,
     "masked_mean": tfm.masked_mean,
+    "real_token_mean": tfm.masked_mean,
     "subsequent_mask": tfm.subsequent_mask,
     "combined_mask_bug": lambda ids: (ids != 0)[:, None].repeat(1, ids.size(1), 1).tril(),
     "shift_targets": lambda target: target.unfold(1, 2, 1).unbind(-1),

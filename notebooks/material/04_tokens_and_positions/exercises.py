@@ -226,11 +226,25 @@ def _embedding(join: Callable[[Tensor, Tensor, float], Tensor]) -> Any:
     )
 
 
+def _fixed_std(self: Any, **settings: Any) -> None:
+    solved.MyEmbedding.__init__(self, **settings | {"std": 0.02})
+
+
+def _realistic_embedding() -> Case:
+    """Its std is far both from the default and from the 1 of a new nn.Embedding."""
+    return {"vocab_size": 3000, "d_model": 64, "std": 0.15}, torch.randint(3000, (4, 300))
+
+
 EMBEDDING = Exercise(
     "embedding",
     _embedding_cases,
     solved.MyEmbedding,
     (
+        Mistake(
+            "std_ignored",
+            "Your rows always start at 0.02, whatever the argument std says.",
+            variant(solved.MyEmbedding, __init__=_fixed_std),
+        ),
         Mistake(
             "not_scaled",
             "The tokens' vectors are not multiplied by √d_model.",
@@ -281,7 +295,7 @@ EMBEDDING = Exercise(
         ),
     ),
     tolerance=1e-3,
-    realistic=lambda: ({"vocab_size": 3000, "d_model": 64}, torch.randint(3000, (4, 300))),
+    realistic=_realistic_embedding,
 )
 
 

@@ -721,10 +721,15 @@ def _stack(
     return variant(solved.MyEncoder, forward=forward)
 
 
-def _post_ln_forgotten(self: Any, **settings: Any) -> None:
-    solved.MyEncoder.__init__(self, **settings)
-    for layer in self.layers:
-        layer.norm_first = True
+def _layers_without(*forgotten: str) -> Any:
+    """The encoder, whose layers are built without those arguments."""
+
+    def build(self: Any, **settings: Any) -> None:
+        solved.MyEncoder.__init__(self, **settings)
+        handed_on = {name: v for name, v in settings.items() if name not in forgotten}
+        self.layers = solved.MyEncoder(**handed_on).layers
+
+    return variant(solved.MyEncoder, __init__=build)
 
 
 ENCODER = Exercise(
@@ -756,9 +761,20 @@ ENCODER = Exercise(
         Mistake(
             "placement_not_passed_on",
             "norm_first is not handed on, so the layers are always Pre-LN.",
-            variant(solved.MyEncoder, __init__=_post_ln_forgotten),
+            _layers_without("norm_first"),
         ),
-        Mistake("always_relu", NO_ACTIVATION, _without(solved.MyEncoder, "activation")),
+        Mistake("always_relu", NO_ACTIVATION, _layers_without("activation")),
+        Mistake(
+            "settings_not_passed_on",
+            "Your layers are always Pre-LN with ReLU. Hand dropout, norm_first and activation on "
+            "to each MyEncoderLayer.",
+            _layers_without("norm_first", "activation"),
+        ),
+        Mistake(
+            "dropout_not_passed_on",
+            "dropout is not handed on, so the layers do not use the probability that was given.",
+            _layers_without("dropout"),
+        ),
     ),
     realistic=partial(_realistic_layer, num_layers=3),
 )

@@ -220,8 +220,69 @@ def _mean_cases() -> Iterator[tuple[Tensor, Tensor]]:
         yield numbers(batch, length, width), _some_true(batch, length)
 
 
+def _cases_with_an_empty_text() -> Iterator[tuple[Tensor, Tensor]]:
+    yield from _mean_cases()
+    yield numbers(2, 3, 2), real_tokens(3, 0)
+
+
+def _realistic_mean() -> Case:
+    return growing(4, 300, 64, spread=100), real_tokens(300, 1, 40, 270)
+
+
 def _kept_sum(x: Tensor, keep: Tensor) -> Tensor:
     return (x * keep[..., None]).sum(1)
+
+
+def _masked_mean(x: Tensor, keep: Tensor) -> Tensor:
+    """Right for every text but an empty one."""
+    return _kept_sum(x, keep) / keep.sum(1, keepdim=True)
+
+
+PADDING_IN_SUM = "The padding is left out of the count, but not out of the sum."
+
+WRONG_MEANS = (
+    Mistake(
+        "padding_included",
+        "This is the plain mean: the padded positions count too.",
+        lambda x, keep: x.mean(1),
+    ),
+    Mistake(
+        "divided_by_length",
+        "The padding is left out of the sum, but not out of the count that you divide by.",
+        lambda x, keep: _kept_sum(x, keep) / x.size(1),
+    ),
+    Mistake(
+        "padding_in_sum",
+        PADDING_IN_SUM,
+        lambda x, keep: x.sum(1) / keep.sum(1, keepdim=True),
+    ),
+    Mistake(
+        "inverted_mask",
+        "You average the padding. In keep, True marks a real token.",
+        lambda x, keep: _kept_sum(x, ~keep) / (~keep).sum(1, keepdim=True),
+    ),
+    Mistake(
+        "one_count_for_all",
+        "You divide by the real tokens of the whole batch. Each row has its own count.",
+        lambda x, keep: _kept_sum(x, keep) / keep.sum(),
+    ),
+    Mistake(
+        "no_keepdim",
+        "The counts have lost an axis, so they line up with the width and not the batch.",
+        lambda x, keep: _kept_sum(x, keep) / keep.sum(1),
+    ),
+    Mistake(
+        "rows_merged",
+        "x[keep] puts the real tokens of all sentences in one list. Keep them apart.",
+        lambda x, keep: x[keep].mean(0),
+    ),
+    Mistake(
+        "keep_lacks_an_axis",
+        "keep has two axes and x has three, so broadcasting lines up the wrong ones.",
+        lambda x, keep: (x * keep).sum(1) / keep.sum(1),
+    ),
+    Mistake("sum_not_mean", "The right vectors are summed, but not averaged.", _kept_sum),
+)
 
 
 def _square(size: int) -> Tensor:
@@ -357,53 +418,32 @@ EXERCISES = [
     ),
     APPLY_MASK,
     Exercise(
-        "masked_mean",
-        _mean_cases,
+        "real_token_mean",
+        _cases_with_an_empty_text,
         solved.my_masked_mean,
         (
             Mistake(
-                "padding_included",
-                "This is the plain mean: the padded positions count too.",
-                lambda x, keep: x.mean(1),
+                "empty_text_is_nan",
+                "An empty text gives 0 / 0, which is NaN, and should give zeros. "
+                "Keep the count that you divide by from falling below 1.",
+                _masked_mean,
             ),
-            Mistake(
-                "divided_by_length",
-                "The padding is left out of the sum, but not out of the count that you divide by.",
-                lambda x, keep: _kept_sum(x, keep) / x.size(1),
-            ),
+            *WRONG_MEANS,
             Mistake(
                 "padding_in_sum",
-                "The padding is left out of the count, but not out of the sum.",
-                lambda x, keep: x.sum(1) / keep.sum(1, keepdim=True),
+                PADDING_IN_SUM,
+                lambda x, keep: x.sum(1) / keep.sum(1, keepdim=True).clamp(min=1),
             ),
-            Mistake(
-                "inverted_mask",
-                "You average the padding. In keep, True marks a real token.",
-                lambda x, keep: _kept_sum(x, ~keep) / (~keep).sum(1, keepdim=True),
-            ),
-            Mistake(
-                "one_count_for_all",
-                "You divide by the real tokens of the whole batch. Each row has its own count.",
-                lambda x, keep: _kept_sum(x, keep) / keep.sum(),
-            ),
-            Mistake(
-                "no_keepdim",
-                "The counts have lost an axis, so they line up with the width and not the batch.",
-                lambda x, keep: _kept_sum(x, keep) / keep.sum(1),
-            ),
-            Mistake(
-                "rows_merged",
-                "x[keep] puts the real tokens of all sentences in one list. Keep them apart.",
-                lambda x, keep: x[keep].mean(0),
-            ),
-            Mistake(
-                "keep_lacks_an_axis",
-                "keep has two axes and x has three, so broadcasting lines up the wrong ones.",
-                lambda x, keep: (x * keep).sum(1) / keep.sum(1),
-            ),
-            Mistake("sum_not_mean", "The right vectors are summed, but not averaged.", _kept_sum),
         ),
-        realistic=lambda: (growing(4, 300, 64, spread=100), real_tokens(300, 1, 40, 270)),
+        realistic=_realistic_mean,
+    ),
+    Exercise(
+        "masked_mean",
+        _mean_cases,
+        _masked_mean,
+        WRONG_MEANS,
+        realistic=_realistic_mean,
+        retired=True,
     ),
     Exercise(
         "subsequent_mask",

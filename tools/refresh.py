@@ -105,7 +105,7 @@ def main() -> None:
             flush=True,
         )
     try:
-        pages.write(paths)
+        pages.write()
     except ValueError as error:
         failed.append(str(error))
     if failed:

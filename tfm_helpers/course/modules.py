@@ -114,7 +114,7 @@ def building_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
         if settings is cases[0][0]:
             with quietly():
                 tried = call(theirs, copy.deepcopy(tuple(inputs)))
-            if unwritten(tried.error):
+            if tried.error and unwritten(tried.error):
                 return _unwritten(theirs, fault, tried.error)
             if isinstance(tried.error, TypeError) and not learners_frames(tried.error):
                 return _signature_fault(solution.forward, tried.error)
@@ -257,11 +257,8 @@ def _eval_fault(exercise: Exercise, kind: Any) -> ModuleFault | None:
     for case in _cases_with_dropout(exercise, 0.5):
         with quietly():
             twice: Any = run(lambda *case: (forward(*copy.deepcopy(case)), forward(*case)), case)
-        if (
-            twice.error is None
-            and isinstance(twice.result[0], Tensor)
-            and difference(*twice.result, exercise.tolerance)
-        ):
+        first, second = twice.result or (None, None)
+        if isinstance(first, Tensor) and difference(first, second, exercise.tolerance):
             sentence = say(
                 "After eval(), your module gives another result at each call, so dropout still "
                 "acts. Only a layer that is built in __init__ hears of eval(): F.dropout does not, "

@@ -19,8 +19,11 @@ USE_PIECES = [Chapter.at(path) for path in chapter_files() if b'"yours"' in path
 
 # A gradient reaches the weights that the learner's attention computed only if it was trained.
 COUNTING = """
-    if weights.requires_grad:
-        weights.register_hook(lambda _: open("backward-passes", "ab", buffering=0).write(b"."))
+    def count(gradient):
+        with open("backward-passes", "ab") as file:
+            file.write(b".")
+    if weights.requires_grad and len(weights) == 32:  # the size of a training batch
+        weights.register_hook(count)
     return """
 
 
@@ -59,7 +62,7 @@ def test_the_first_part_ends_in_a_model_that_is_wholly_the_learners(tmp_path):
     printed = run_solved(tmp_path / last.path.name)
     assert last.number == "08" and "All yours: my_attention" in printed
     assert "standing in" not in printed
-    assert (tmp_path / "backward-passes").stat().st_size > 300  # checking alone makes far fewer
+    assert (tmp_path / "backward-passes").stat().st_size > 300
 
 
 @pytest.mark.parametrize(

@@ -68,3 +68,24 @@ def test_a_broken_helper_fails_a_notebook(tmp_path, name, right, broken, noteboo
     helper.write_text(source.replace(right, broken), encoding="utf-8")
     result = nbval(tmp_path, "-x", f"{notebook}.ipynb", path=tmp_path)
     assert result.returncode == 1 and "AssertionError" in result.stdout, result.stdout
+
+
+def test_refresh_stores_a_run_whose_guard_fails_unless_it_guards_a_timing(tmp_path, monkeypatch):
+    from nbformat import v4, write
+
+    from tools.refresh import refresh
+
+    monkeypatch.delenv("TFM_STORING", raising=False)
+    path = tmp_path / "lesson.ipynb"
+    guard = v4.new_code_cell('import os\nassert not os.environ.get("TFM_STORING"), "too slow"')
+    guard.metadata.tags = ["guard", "timing"]
+    write(v4.new_notebook(cells=[guard]), path)
+    before = path.read_bytes()
+    with pytest.raises(SystemExit, match="too slow"):
+        refresh(path)
+    assert path.read_bytes() == before
+
+    guard.metadata.tags = ["guard"]
+    write(v4.new_notebook(cells=[guard]), path)
+    (failure,) = refresh(path)
+    assert "too slow" in failure and b"AssertionError" in path.read_bytes()

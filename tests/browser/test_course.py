@@ -49,13 +49,13 @@ def test_run_a_chapter_solve_an_exercise_and_explore(lab, language):
 
     explorer = lab.cell("explorer").locator(".tfm-explorer")
     summary, queries = explorer.get_by_role("status"), explorer.locator(".ax-queries button")
-    expect(summary).to_have_text(re.compile(r"^“?它.*[:：] ?小猫 "))  # 它 was too tired
+    expect(summary).to_have_text(re.compile(r"^“?它.*[:：] ?“小猫”"))  # 它 was too tired
     queries.nth(2).hover()
     expect(summary).to_have_text(re.compile("^“?桌子"))
     explorer.get_by_role("textbox").click()
     page.keyboard.press("ControlOrMeta+a")
     page.keyboard.type("小狗 没跳上 围墙 因为 它 太高了\n")
-    expect(summary).to_have_text(re.compile(r"^“?它.*[:：] ?围墙 "))  # 它 was too high
+    expect(summary).to_have_text(re.compile(r"^“?它.*[:：] ?“围墙”"))  # 它 was too high
     explorer.locator(".ax-step button").first.focus()
     page.keyboard.press("End")
     expect(explorer.locator(".ax-step [aria-checked=true]")).to_contain_text(words["step"])

@@ -29,7 +29,7 @@ def wheel(tmp_path_factory):
 def test_it_holds_the_package_and_the_notebooks_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
-    kinds = ("py", "toml", "js", "css", "jinja")
+    kinds = ("py", "toml", "js", "css", "jinja", "zip")
     files = [file for kind in kinds for file in ROOT.glob(f"tfm_helpers/**/*.{kind}")]
     modules = {file.relative_to(ROOT).as_posix() for file in files}
     notebooks = {f"tfm_helpers/notebooks/{file.name}" for file in ROOT.glob("notebooks/*.ipynb")}

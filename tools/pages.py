@@ -1,4 +1,4 @@
-"""What `refresh` writes from the chapters: the links that close each, and four pages' tables."""
+"""What `refresh` writes from the chapters: their closing links, notebooks/zh/, and four tables."""
 
 import re
 from collections.abc import Iterator
@@ -38,25 +38,30 @@ def generated() -> Iterator[tuple[Path, str]]:
     chapters = all_chapters()
     for chapter in chapters:
         yield from _with_links(chapter, chapters)
+        yield edition.stored_file(chapter.path, "zh"), chinese_notebook(chapter.path)
     yield _with_part("README.md", chapter_table(chapters, "en"))
     yield _with_part("README.zh.md", chapter_table(chapters, "zh"))
     yield _with_part("docs/findings.md", findings(chapters))
     yield _with_part("docs/troubleshooting.md", tfm_helpers.troubleshooting_table())
 
 
-def stale() -> dict[Path, str]:
-    return {
-        path: text
-        for path, text in generated()
-        if not path.exists() or path.read_text(encoding="utf-8") != text
-    }
+def stale() -> Iterator[tuple[Path, str]]:
+    for path, text in generated():
+        if not path.exists() or path.read_text(encoding="utf-8") != text:
+            yield path, text
 
 
 def write() -> None:
-    for path, text in stale().items():
+    for path, text in stale():  # One at a time, since a Chinese notebook needs its closing links.
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8", newline="\n")
         print(f"Wrote {path.relative_to(ROOT).as_posix()}")
+
+
+def chinese_notebook(chapter: Path) -> str:
+    """It is stored one folder further down than its links expect."""
+    text = edition.notebook_text(edition.read_chapter(chapter, "zh"))
+    return re.sub(r"\]\((?=\.\./|examples/)", "](../", text)
 
 
 def chapter_table(chapters: list[Chapter], language: str) -> str:
@@ -65,9 +70,8 @@ def chapter_table(chapters: list[Chapter], language: str) -> str:
         opening = text_of(edition.read_chapter(chapter.path)["cells"][0])
         if not (minutes := re.search(r"\*\*Time:\*\* about (\d+) minutes", opening)):
             raise ValueError(f"{chapter.path.name} must open with '**Time:** about N minutes'.")
-        target, summary = chapter.path, chapter.summary
+        target, summary = edition.stored_file(chapter.path, language), chapter.summary
         if language == "zh":
-            target = edition.prose_file(chapter.path)
             passage = edition.read_prose(chapter.path).get(edition.SUMMARY)
             summary = passage.text if passage else summary
         link = f"[{_short_title(chapter, language)}]({target.relative_to(ROOT).as_posix()})"

@@ -5,6 +5,7 @@ import base64
 import io
 import os
 import time
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +13,9 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
+from tfm_helpers.course import edition
 from tfm_helpers.course.chapters import METADATA_KEY, chapter_files, tags_of
+from tfm_helpers.support.language import LANGUAGES
 
 from . import pages
 
@@ -66,17 +69,18 @@ def shrink(png: str) -> str:
     return base64.b64encode(packed.getvalue()).decode("ascii")
 
 
-def refresh(path: Path) -> list[str]:
+def refresh(chapter: Path, language: str = "en") -> list[str]:
     """Returns the guards that failed. Their run is stored, since the prose needs its figures."""
     failed = []
-    notebook = nbformat.read(path, as_version=4)
+    path = edition.stored_file(chapter, language)
+    notebook = nbformat.reads(edition.notebook_text(edition.read_chapter(chapter, language)), 4)
     execute(notebook, storing=True)
     ours = {METADATA_KEY: notebook.metadata.get(METADATA_KEY, {})}
     notebook.metadata = nbformat.from_dict(METADATA | ours)  # without this machine's versions
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             if output.output_type == "error":
-                failed.append(f"{path.name}, cell {cell.id}: {output.evalue}")
+                failed.append(f"{path.name} ({language}), cell {cell.id}: {output.evalue}")
                 if "timing" in tags_of(cell):
                     raise SystemExit(
                         f"{failed[-1]}\nThe timings contradict the text, so nothing was saved. "
@@ -86,6 +90,7 @@ def refresh(path: Path) -> list[str]:
                 raise SystemExit(f"{path.name} was not saved. Cell {cell.id} warns:\n{output.text}")
             if "image/png" in output.get("data", {}):
                 output.data["image/png"] = shrink(output.data["image/png"])
+    path.parent.mkdir(exist_ok=True)
     path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
     return failed
 
@@ -94,16 +99,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chapters", nargs="*", help="chapter numbers; all chapters if none")
     parser.add_argument("--no-run", action="store_true", help="only write the links and tables")
+    parser.add_argument("--lang", choices=LANGUAGES, help="run only this edition")
     options = parser.parse_args()
     paths = chapters(options.chapters)
     failed = []
-    for path in [] if options.no_run else paths:
+    languages = [options.lang] if options.lang else LANGUAGES
+    for path, language in product([] if options.no_run else paths, languages):
         started = time.perf_counter()
-        failed += refresh(path)
-        print(
-            f"{path.name}: {time.perf_counter() - started:.0f} s, {path.stat().st_size // 1000} kB",
-            flush=True,
-        )
+        failed += refresh(path, language)
+        seconds, size = time.perf_counter() - started, edition.stored_file(path, language).stat()
+        print(f"{path.name} ({language}): {seconds:.0f} s, {size.st_size // 1000} kB", flush=True)
     try:
         pages.write()
     except ValueError as error:

@@ -51,10 +51,10 @@ from tfm_helpers import check, course_progress, plots, set_language
 from tfm_helpers.course.cli import main
 from tools import pages, refresh
 
-assert pages.stale()
+assert any(pages.stale())
 sys.argv[1:] = ["90"]
 refresh.main()
-assert not pages.stale()
+assert not any(pages.stale())
 assert main(["start", "mine", "--no-launch"]) == 0
 assert main(["assign", "homework", "90", "--lang", "zh"]) == 0
 assert check("echo", lambda x, share: share * x)
@@ -102,7 +102,7 @@ def test_a_chapter_takes_one_notebook_and_one_folder(tmp_path):
     stored = nbformat.read(path, as_version=4)
     assert stored.metadata.course == FIELDS and "echo: not attempted" in str(stored.cells[4])
     assert "| [90 Echoes](notebooks/90_echoes.ipynb) | Hear an echo. | 5 |" in read("README.md")
-    row = "| [90 回声](notebooks/material/90_echoes/prose.zh.md) | 听回声。 | 5 |"
+    row = "| [90 回声](notebooks/zh/90_echoes.ipynb) | 听回声。 | 5 |"
     assert row in read("README.zh.md")
     before = path.with_name(chapter_files()[-1].name)
     for language, title in {"en": "Echoes", "zh": "回声"}.items():

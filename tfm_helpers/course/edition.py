@@ -1,18 +1,18 @@
 """The Chinese edition: an English notebook's code, with the prose of the chapter's prose.zh.md.
 
+`refresh` runs that notebook and stores it in notebooks/zh/, from where it gets its outputs.
+
 In a prose file, `<!-- cell-id fingerprint -->` starts the text of one cell. The fingerprint is that
 of the English which was translated. `<!-- code -->` stands for the cell's next Python block.
 """
 
-import base64
 import hashlib
-import io
 import json
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..support.language import say, speaking
+from . import chinese_code
 from .chapters import PYTHON_BLOCK, material_folder, text_of
 
 Notebook = dict[str, Any]
@@ -21,10 +21,6 @@ HEADER = re.compile(r"^<!-- (?!code -->)([\w-]+)(?: ([0-9a-f]{8}))? -->\n", re.M
 PROSE = "prose.zh.md"
 SUMMARY = "readme-summary"  # the one passage that is no cell: it translates the metadata's summary
 CODE_MARK = "<!-- code -->"
-# Cells whose stored output is the helpers' English. Running them gives the Chinese.
-SPEAKS = re.compile(r"\b(check|diagnose\w*|troubleshooting_table|course_progress)\(")
-STANDING_IN = "Ours, standing in:"  # what `my_pieces` prints while nothing is attempted
-DIAGRAM = re.compile(r'plots\.diagram\("(\w+)"\)\nplt\.show\(\)')
 PACKAGE_LINK = re.compile(rb"\[(`[^`]+`)\]\(\.\./tfm_helpers/[^)]*\)")
 
 
@@ -57,22 +53,30 @@ def prose_text(passages: dict[str, Passage]) -> str:
     )
 
 
+def stored_file(chapter: Path, language: str) -> Path:
+    return chapter if language == "en" else chapter.parent / language / chapter.name
+
+
 def read_chapter(path: Path, language: str = "en") -> Notebook:
-    """A chapter's JSON in that language. A cell that has no translation stays in English."""
-    notebook = json.loads(path.read_text(encoding="utf-8"))
-    with speaking(language):
-        if language == "en":
-            return notebook
-        prose = read_prose(path)
-        for cell in notebook["cells"]:
-            source = text_of(cell)
-            if cell["id"] == "set-up":
-                source += f'\ntfm.set_language("{language}")'
-            elif cell["cell_type"] == "code":
-                _renew_outputs(cell, source)
-            elif cell["id"] in prose:
-                source = _for_the_notebook(prose[cell["id"]].text, source)
-            cell["source"] = source.splitlines(keepends=True)
+    """A chapter's JSON in that language. A text that has no translation stays in English."""
+    notebook = json.loads(path.read_bytes())
+    if language == "en":
+        return notebook
+    prose, table = read_prose(path), chinese_code.read_table(path)
+    stored = stored_file(path, language)
+    cells = json.loads(stored.read_bytes())["cells"] if stored.exists() else []
+    outputs = {_what_runs(cell): cell["outputs"] for cell in cells if "outputs" in cell}
+    for cell in notebook["cells"]:
+        source, texts = text_of(cell), chinese_code.for_cell(table, cell["id"])
+        if cell["cell_type"] == "code":
+            source = chinese_code.translate(source, texts)
+        elif cell["id"] in prose:
+            source = _for_the_notebook(prose[cell["id"]].text, source, texts)
+        if cell["id"] == "set-up":
+            source += f'\ntfm.set_language("{language}")'
+        cell["source"] = source.splitlines(keepends=True)
+        if "outputs" in cell:
+            cell["outputs"] = outputs.get(_what_runs(cell), [])
     return notebook
 
 
@@ -96,40 +100,13 @@ def notebook_links(chinese: str) -> str:
     return chinese.replace("](../../", "](")
 
 
-def _for_the_notebook(chinese: str, english: str) -> str:
+def _for_the_notebook(chinese: str, english: str, texts: chinese_code.Table) -> str:
     chinese = notebook_links(chinese)
     for block in PYTHON_BLOCK.findall(english):
-        chinese = chinese.replace(CODE_MARK, block, 1)
+        chinese = chinese.replace(CODE_MARK, chinese_code.translate(block, texts), 1)
     return chinese
 
 
-def _renew_outputs(cell: dict[str, Any], source: str) -> None:
-    """Draw diagrams again, so that they are there to be read before anything is run."""
-    for output in (output for output in cell["outputs"] if "text" in output):
-        output["text"] = [line.replace(STANDING_IN, say(STANDING_IN)) for line in output["text"]]
-    if diagram := DIAGRAM.fullmatch(source):
-        for output in cell["outputs"]:
-            output["data"]["image/png"] = _draw(diagram[1])
-    elif "plots.explore(" in source:  # only a line of text is stored in the widget's place
-        for data in (output["data"] for output in cell["outputs"] if "data" in output):
-            data["text/plain"] = [say("".join(data["text/plain"]))]
-    elif SPEAKS.search(source) and any(map(_is_rich_text, cell["outputs"])):
-        cell["outputs"], cell["execution_count"] = [], None
-
-
-def _is_rich_text(output: dict[str, Any]) -> bool:
-    return bool({"text/html", "text/markdown"} & output.get("data", {}).keys())
-
-
-def _draw(name: str) -> str:
-    import matplotlib.pyplot as plt
-
-    from .. import plots
-
-    png = io.BytesIO()
-    with plt.rc_context():
-        plots.use_theme()
-        plots.diagram(name)
-        plt.savefig(png, format="png", bbox_inches="tight", metadata={"Software": None})
-        plt.close()
-    return base64.b64encode(png.getvalue()).decode("ascii")
+def _what_runs(cell: dict[str, Any]) -> tuple[str, str]:
+    """A stored output belongs to a cell for as long as this stays the same."""
+    return cell["id"], chinese_code.without_comments(text_of(cell))

@@ -48,11 +48,13 @@ def chapter_at(path: Path) -> "Chapter":
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    """What is named on the command line runs, core or not."""
+    """Unless it is named, a Chinese notebook runs only under --all, and only if it is core."""
     by_default = config.args_source == pytest.Config.ArgsSource.TESTPATHS
-    if by_default and config.getoption("core_chapters") and collection_path.suffix == ".ipynb":
-        return not chapter_at(collection_path).core or None
-    return None
+    if not by_default or collection_path.suffix != ".ipynb":
+        return None
+    core, chinese = chapter_at(collection_path).core, collection_path.parent.name == "zh"
+    wanted = (core and not chinese) if config.getoption("core_chapters") else (core or not chinese)
+    return None if wanted else True
 
 
 @cache

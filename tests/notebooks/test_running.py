@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import tfm_helpers as tfm
-from tfm_helpers.course.edition import chapter_bytes
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
@@ -42,13 +41,6 @@ def test_the_thorough_pass_finds_a_cell_that_must_not_run_twice_and_a_wrong_solu
     write(v4.new_notebook(cells=cells), tmp_path / "lesson.ipynb")
     output = nbval(tmp_path, "-p", "tools.thorough").stdout
     assert re.findall(r"^FAILED lesson.ipynb::Cell (\d)", output, re.MULTILINE) == ["1", "4"]
-
-
-def test_nbval_runs_two_chinese_chapters(tmp_path):
-    for name in ("02_self_attention_qkv.ipynb", "06_masks.ipynb"):
-        (tmp_path / name).write_bytes(chapter_bytes(ROOT / "notebooks" / name, "zh"))
-    result = nbval(tmp_path)
-    assert result.returncode == 0 and " passed" in result.stdout, result.stdout
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ a chapter runs as far as its last cell tagged `yours`, after which no piece is u
 """
 
 import os
+import re
 
 import pytest
 
@@ -45,7 +46,7 @@ def run_solved(path):
     NotebookClient(notebook, timeout=1200).execute(cwd=path.parent, env=env)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     printed = "".join(output.get("text", "") for output in outputs)
-    assert "NOT saved" not in printed and "does not pass" not in printed
+    assert not re.search("NOT saved|does not pass|没有保存|没有通过检查", printed)
     return printed
 
 
@@ -74,10 +75,10 @@ def test_the_first_part_ends_in_a_model_that_is_wholly_the_learners(tmp_path):
     ],
 )
 def test_a_later_chapter_runs_on_the_learners_pieces(tmp_path, later):
-    copy_course(course_folder(), tmp_path)
+    copy_course(course_folder(), tmp_path, "zh")  # which nbval leaves out
     earlier = [piece for piece in all_pieces().values() if piece.chapter < later.number]
     sources = [definitions(solutions_text(piece.notebook))[piece.name] for piece in earlier]
     text = "\n\n".join([IMPORTS, "from collections.abc import Callable", *sources])
     (tmp_path / FILE).write_text(text, encoding="utf-8")
     printed = run_solved(tmp_path / later.path.name)
-    assert "All yours: " in printed and "standing in" not in printed
+    assert "全部是你写的：" in printed and "由参考实现代替" not in printed

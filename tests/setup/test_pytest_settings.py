@@ -84,24 +84,30 @@ def test_a_chapter_whose_data_cannot_be_had_is_skipped_with_the_reason(tmp_path)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("named", "expected"), [([], ["20_core"]), (["notebooks/03_further.ipynb"], ["03_further"])]
+    ("arguments", "expected"),
+    [
+        (["--core-chapters"], ["20_core"]),
+        (["--core-chapters", "notebooks/zh/03_further.ipynb"], ["zh/03_further"]),
+        ([], ["03_further", "20_core", "zh/20_core"]),
+    ],
 )
-def test_the_metadata_says_which_chapters_are_core(tmp_path, named, expected):
+def test_the_metadata_says_which_chapters_are_core(tmp_path, arguments, expected):
     from nbformat import v4
 
     shutil.copy(ROOT / "conftest.py", tmp_path)
     (tmp_path / "pytest.ini").write_text("[pytest]\ntestpaths = notebooks", encoding="utf-8")
-    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "notebooks/zh").mkdir(parents=True)
     for name, core in {"03_further": False, "20_core": True}.items():
         notebook = v4.new_notebook(
             cells=[v4.new_code_cell("1")], metadata={"course": {"core": core}}
         )
-        (tmp_path / "notebooks" / f"{name}.ipynb").write_bytes(json.dumps(notebook).encode())
-    flags = ["--nbval", "--core-chapters", "--collect-only", "-q", *named]
+        for folder in ("notebooks", "notebooks/zh"):
+            (tmp_path / folder / f"{name}.ipynb").write_bytes(json.dumps(notebook).encode())
+    flags = ["--nbval", "--collect-only", "-q", *arguments]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *flags], cwd=tmp_path, capture_output=True
     )
-    assert re.findall(r"(\w+)\.ipynb::", done.stdout.decode("latin-1")) == expected
+    assert re.findall(r"notebooks/([\w/]+)\.ipynb::", done.stdout.decode("latin-1")) == expected
 
 
 @pytest.mark.parametrize("test", ["test_here", "test_child"])

@@ -26,7 +26,7 @@ def css(rules: Mapping[str, object]) -> str:
 
 
 def measure(deck: Deck, path: Path) -> Heights:
-    """The greater of the two editions' heights. English has the outputs that Chinese lacks."""
+    """The greater of the two editions' heights."""
     notebook = read_chapter(path)
     cells = notebook["cells"]
     places = list(range(len(cells)))

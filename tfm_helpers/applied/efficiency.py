@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..core.transformer import FeedForward
+from ..support.language import say
 from ..support.progress_bars import progress
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -32,7 +33,7 @@ def median_seconds(calls: Mapping[str, Callable[[], object]], repeats: int = 7) 
             'as in {"fp32": lambda: model(ids)}.'
         )
     times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in progress(range(1 + repeats), "timing"):
+    for _ in progress(range(1 + repeats), say("timing")):
         for name, call in calls.items():
             started = _clock()
             call()

@@ -34,7 +34,7 @@ def sweep(
         raise ValueError("Two values of one setting print alike. Give each value once.")
     results: dict[str, list[Any]] = {}
     try:
-        for name, setting in progress(list(zip(names, settings, strict=True)), "sweep"):
+        for name, setting in progress(list(zip(names, settings, strict=True)), say("sweep")):
             results[name] = [experiment(**setting, seed=seed) for seed in seeds]
     except KeyboardInterrupt:
         message = say(

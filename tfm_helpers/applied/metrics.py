@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from ..support.language import say, wanted_glosses
 from ..support.rows import refuse_table
 
 
@@ -31,24 +32,27 @@ class ClassReport:
         return fmean(scores.f1 for scores in self.classes.values())
 
     def _cells(self) -> list[list[str]]:
-        cells = [["class", *ClassScores._fields]]
+        cells = [[say("class"), *map(say, ("precision", "recall", "f1", "support"))]]
+        gloss = wanted_glosses(self.gloss)
         for label, (*shares, support) in self.classes.items():
-            name = f"{label} ({self.gloss[label]})" if label in self.gloss else label
+            name = f"{label} ({gloss[label]})" if label in gloss else label
             shown = name if name.isprintable() else repr(name)
             cells.append([shown, *(f"{share:.3f}" for share in shares), str(support)])
         *columns, supports = zip(*self.classes.values(), strict=True)
-        cells.append(["macro average", *(f"{fmean(c):.3f}" for c in columns), str(sum(supports))])
+        cells.append(
+            [say("macro average"), *(f"{fmean(c):.3f}" for c in columns), str(sum(supports))]
+        )
         return cells
 
     def __repr__(self) -> str:
-        from wcwidth import ljust, width
+        from wcwidth import ljust, rjust, width
 
         cells = self._cells()
         widest = max(width(row[0]) for row in cells)
         lines = [
-            ljust(name, widest) + "".join(f"{cell:>11}" for cell in rest) for name, *rest in cells
+            ljust(name, widest) + "".join(rjust(cell, 11) for cell in rest) for name, *rest in cells
         ]
-        return "\n".join([*lines, f"accuracy {self.accuracy:.3f}"])
+        return "\n".join([*lines, say("accuracy {share:.3f}", share=self.accuracy)])
 
     def _repr_html_(self) -> str:
         def line(tag: str, row: list[str]) -> str:
@@ -58,7 +62,7 @@ class ClassReport:
         rows = "\n".join([line("th", head), *(line("td", row) for row in body)])
         # The two classes stop a notebook from reading a label such as "$5-$10" as a formula.
         table = f'<table class="tex2jax_ignore mathjax_ignore">\n{rows}\n</table>'
-        return f"{table}\n<p>accuracy {self.accuracy:.3f}</p>"
+        return f"{table}\n<p>{say('accuracy {share:.3f}', share=self.accuracy)}</p>"
 
 
 def class_report(

@@ -14,6 +14,7 @@ from ..core.text import Vocabulary, pad
 from ..support.devices import device_of, pick_device
 from ..support.endings import check_finite
 from ..support.history import History
+from ..support.language import say
 from ..support.modes import evaluating
 from ..support.rows import check_rows, check_texts, share_right
 from ..support.saving import damaged
@@ -125,5 +126,10 @@ class TextClassifier:
 
 def warn_if_cut(texts: list[str], max_len: int, stacklevel: int) -> None:
     if cut := sum(len(text) > max_len for text in texts):
-        message = f"{cut} of {len(texts)} texts were cut to max_len={max_len} characters."
+        message = say(
+            "{cut} of {count} texts were cut to max_len={max_len} characters.",
+            cut=cut,
+            count=len(texts),
+            max_len=max_len,
+        )
         warnings.warn(message, stacklevel=stacklevel)

@@ -149,8 +149,13 @@ def _known_labels(valid: Rows, labels: list[str]) -> Rows:
         )
     if unknown:
         warnings.warn(
-            f"{len(valid) - len(kept)} of the {len(valid)} rows of valid were left out, because "
-            f"train lacks their labels: {sorted(unknown)!r:.200}.",
+            say(
+                "{left} of the {count} rows of valid were left out, because train lacks their "
+                "labels: {labels!r:.200}.",
+                left=len(valid) - len(kept),
+                count=len(valid),
+                labels=sorted(unknown),
+            ),
             stacklevel=3,
         )
     return kept

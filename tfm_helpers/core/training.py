@@ -23,6 +23,7 @@ from ..support.checkpoints import Checkpoint
 from ..support.devices import device_of, pick_device, to_device
 from ..support.endings import NotFinite, ending_well
 from ..support.history import Best, History
+from ..support.language import say
 from ..support.modes import evaluating
 from ..support.progress_bars import progress_bar
 from ..support.same_run import Batches, Run, Settings, Steps
@@ -78,7 +79,7 @@ def fit(
     on_gradients: Callable[[nn.Module], object] | None = None,
     checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
     device: str | torch.device | None = None,
-    description: str = "training",
+    description: str | None = None,
 ) -> History:
     """Train `model` in place with AdamW, and leave it on `device`, in eval mode, at its best epoch.
 
@@ -116,7 +117,7 @@ def fit(
     with (
         ending_well(model, history, best),
         _recomputing(model, checkpoint_activations),
-        progress_bar(total_steps, description) as bar,
+        progress_bar(total_steps, say("training: ") if description is None else description) as bar,
     ):
         bar.update(len(history.step_loss))
         for epoch in range(len(history.train_loss) + 1, epochs + 1):
@@ -131,7 +132,8 @@ def fit(
                     loss, norm = stepper.step(batches, rate, on_gradients)
                     history.add_step(loss, rate, norm)
                     loss_sum, seen = loss_sum + loss * size, seen + size
-                    bar.set_postfix(epoch=epoch, loss=loss_sum / seen, refresh=False)
+                    shown = {say("epoch"): epoch, say("loss"): loss_sum / seen}
+                    bar.set_postfix(shown, refresh=False)
                 bar.update()
             _check_seen(seen, epoch)
 
@@ -352,7 +354,7 @@ def _check_seen(seen: int, epoch: int) -> None:
 
 def _check_finite(number: float, name: str) -> None:
     if not math.isfinite(number):
-        raise NotFinite(f"The {name} became {number}")
+        raise NotFinite(say("The {name} became {number}", name=say(name), number=number))
 
 
 def _check_steps(step: int, total_steps: int, warmup_steps: int) -> None:

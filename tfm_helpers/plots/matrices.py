@@ -10,7 +10,7 @@ import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from ..support.language import say
+from ..support.language import say, wanted_glosses
 from .theme import axes, name_axes, plain, use_font
 
 
@@ -122,7 +122,8 @@ def confusion(
     truth, predicted = (x.tolist() if isinstance(x, Tensor) else x for x in (truth, predicted))
     labels, pairs = sorted({*truth, *predicted}), Counter(zip(truth, predicted, strict=True))
     counts = [[pairs[true, guess] for guess in labels] for true in labels]
-    names = [f"{label}\n{gloss[label]}" if gloss and label in gloss else label for label in labels]
+    gloss = wanted_glosses(gloss or {})
+    names = [f"{label}\n{gloss[label]}" if label in gloss else label for label in labels]
     side = min(8.0, 1.2 + 0.7 * len(labels))
     ax = axes(ax, (1.6 * side, side))
     return heatmap(counts, names, title=title, xlabel=say("predicted"), ylabel=say("true"), ax=ax)

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .language import say
+
 
 def pick_device(device: str | torch.device | None = None) -> torch.device:
     """`device`, else TFM_DEVICE, else CUDA where it works, else the CPU. MPS must be asked for."""
@@ -35,9 +37,13 @@ def _cuda_works() -> bool:
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]
         warnings.warn(
-            f"Using the CPU, since PyTorch {torch.__version__} cannot compute on this GPU "
-            f"({reason}). An old card needs an older CUDA build: see docs/installing.md. "
-            "TFM_DEVICE=cpu turns this warning off.",
+            say(
+                "Using the CPU, since PyTorch {version} cannot compute on this GPU ({reason}). An "
+                "old card needs an older CUDA build: see docs/installing.md. TFM_DEVICE=cpu turns "
+                "this warning off.",
+                version=torch.__version__,
+                reason=reason,
+            ),
             stacklevel=3,
         )
         return False

@@ -22,12 +22,16 @@ class NonFiniteLossError(FloatingPointError):
 
     def __init__(self, what: str, step: int, history: History):
         super().__init__(
-            f"{what} at step {step}. The likely causes, commonest first:\n"
-            "  - The learning rate is too high: divide lr by 10, or lengthen the warm-up.\n"
-            "  - A hand-written softmax met a fully masked row, such as an empty text.\n"
-            "  - The inputs hold NaN, or the loss takes log(0) or averages over no targets.\n"
-            "  - fp16 overflowed: use precision='bf16' or 'fp32'.\n"
-            "diagnose(model, ids) names the first module that makes such a value."
+            say(
+                "{what} at step {step}. The likely causes, commonest first:\n"
+                "  - The learning rate is too high: divide lr by 10, or lengthen the warm-up.\n"
+                "  - A hand-written softmax met a fully masked row, such as an empty text.\n"
+                "  - The inputs hold NaN, or the loss takes log(0) or averages over no targets.\n"
+                "  - fp16 overflowed: use precision='bf16' or 'fp32'.\n"
+                "diagnose(model, ids) names the first module that makes such a value.",
+                what=what,
+                step=step,
+            )
         )
         self.what, self.step, self.history = what, step, history
 
@@ -64,9 +68,7 @@ def ending_well(model: nn.Module, history: History, best: Best) -> Iterator[None
     except (RuntimeError, MemoryError) as error:
         if not _is_out_of_memory(error):
             raise
-        raise torch.OutOfMemoryError(
-            OUT_OF_MEMORY.format(step=len(history.step_loss) + 1)
-        ) from error
+        raise torch.OutOfMemoryError(say(OUT_OF_MEMORY, step=len(history.step_loss) + 1)) from error
     finally:
         if best.epoch:
             model.load_state_dict(best.weights)

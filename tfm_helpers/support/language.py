@@ -4,7 +4,7 @@ The code holds the English. The files in zh/, and each chapter's *.zh.toml, map 
 """
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ _language = "en"
 
 
 def set_language(language: str) -> None:
-    """Choose "en" or "zh" for `check`, `diagnose`, the diagrams and the attention explorer."""
+    """Choose "en" or "zh" for all that the helpers print and draw."""
     global _language
     if language not in LANGUAGES:
         raise ValueError(f'The language must be "en" or "zh", not {language!r}.')
@@ -41,6 +41,15 @@ def say(english: str, /, **fields: object) -> str:
     """The text in the chosen language, with its {fields} filled in."""
     text = chinese().get(english, english) if _language == "zh" else english
     return text.format(**fields) if fields else text
+
+
+def wanted_glosses(gloss: Mapping[str, str]) -> dict[str, str]:
+    """All of them, except that a reader of Chinese needs no English under a Chinese label."""
+    return {
+        label: text
+        for label, text in gloss.items()
+        if _language == "en" or str(label).isascii() or not str(text).isascii()
+    }
 
 
 @cache

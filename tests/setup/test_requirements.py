@@ -71,5 +71,6 @@ def test_conda_gets_the_same_packages_from_conda_forge_alone(project, pins):
     wanted = by_name(project["dependencies"] + project["optional-dependencies"]["test"])
     wanted["torch"] = pins["torch"]
     del wanted["pylopdf-fonts-zh-cn"], wanted["opencc"], wanted["chardet"]
+    del wanted["jupyterlab-language-pack-zh-cn"]
     del conda["python"], conda["pip"]
     assert conda == {CONDA_NAMES.get(name, name): limits for name, limits in wanted.items()}

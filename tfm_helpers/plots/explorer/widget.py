@@ -15,6 +15,7 @@ import traitlets
 from IPython.display import display
 
 from ...support.language import current_language, say, speaking
+from . import stored
 from .readers import Reader, some
 from .reading import Reading
 
@@ -30,7 +31,7 @@ EITHER = """<style>
 </style>"""
 
 
-def _script() -> str:
+def script() -> str:
     """A widget gets one module, so the files are joined and their imports dropped."""
     files = [HERE / f"{name}.js" for name in ("parts", "steps", "explorer")]
     joined = "\n".join(file.read_text(encoding="utf-8") for file in files)
@@ -40,7 +41,7 @@ def _script() -> str:
 class Explorer(anywidget.AnyWidget):
     """Made by `plots.explore`."""
 
-    _esm = _script()
+    _esm = script()
     _css = (HERE / "explorer.css").read_text(encoding="utf-8")
     _setup = traitlets.Dict().tag(sync=True)  # what never changes
     _scene = traitlets.Dict().tag(sync=True)  # the tokens, and one layer's numbers as bytes
@@ -64,7 +65,7 @@ class Explorer(anywidget.AnyWidget):
         self._layer = _index(layer, len(view.layers), "layer")
         heads = len(view.layers[self._layer].weights)
         setup = {
-            "texts": _texts(),
+            "texts": texts(),
             "language": self._language,
             "sentences": list(dict.fromkeys(sentences)),
             "words": list(self._glosses.items()) if sentences else [],
@@ -84,10 +85,28 @@ class Explorer(anywidget.AnyWidget):
     def _ipython_display_(self) -> None:
         """Show the widget and, hidden while the widget lives, a table that outlasts the kernel."""
         data, metadata = self._repr_mimebundle_() or ({}, {})
+        if os.environ.get(stored.SWITCH):
+            with speaking(self._language):
+                metadata = {**metadata, stored.KEY: self._packed()}
         display(data, metadata=metadata, raw=True)
         if "JPY_SESSION_NAME" in os.environ:  # a notebook in Jupyter's own pages, which EITHER fits
             with speaking(self._language):
                 display({"text/html": EITHER + self._as_table()}, raw=True)
+
+    def _packed(self) -> str:
+        """Every layer of every example. The one in view comes first, then that of the others."""
+        readings = {self._text: self._reading}
+        for text in self._setup["sentences"]:
+            if self._read and text not in readings:
+                readings[text] = self._read(text)
+        scenes = [
+            self._scene_of(text, reading, place, layer)
+            for text, reading in readings.items()
+            for place, view in enumerate(reading.views)
+            for layer in range(len(view.layers))
+        ]
+        scenes.sort(key=lambda scene: (scene["view"], scene["layer"]) != (self._view, self._layer))
+        return stored.pack(self._setup | {"texts": {}}, scenes)
 
     def _as_table(self) -> str:
         """HTML that needs no kernel, script or trust: the weights of the head that opens first."""
@@ -152,22 +171,24 @@ class Explorer(anywidget.AnyWidget):
             self._reply = {"count": self._reply["count"] + 1, "error": error}
 
     def _make_scene(self) -> dict[str, Any]:
-        reading = self._reading
-        view = reading.views[self._view]
-        tensors = {name: x for name, x in vars(view.layers[self._layer]).items() if x is not None}
+        return self._scene_of(self._text, self._reading, self._view, self._layer)
+
+    def _scene_of(self, text: str, reading: Reading, place: int, layer: int) -> dict[str, Any]:
+        view = reading.views[place]
+        tensors = {name: x for name, x in vars(view.layers[layer]).items() if x is not None}
         warning = say("Not in the vocabulary, so read as the unknown token: {tokens}")
         if reading.left_out:
             warning = say("The model knows no such punctuation, so it was left out: {tokens}")
         strange = reading.left_out or reading.unknown
         return {
-            "text": self._text,
+            "text": text,
             "note": reading.note,
             "unknown": reading.unknown,
             "warning": warning.format(tokens=some(strange)) if strange else "",
             "views": [other.name for other in reading.views],
-            "view": self._view,
+            "view": place,
             "layers": len(view.layers),
-            "layer": self._layer,
+            "layer": layer,
             "tokens": view.tokens,
             "keyTokens": view.key_tokens,
             "glosses": _glossed(view.tokens, self._glosses),
@@ -212,7 +233,7 @@ def _index(index: int, count: int, name: str) -> int:
         raise ValueError(f"{name} must be from 0 to {count - 1} here; got {index!r}.") from None
 
 
-def _texts() -> dict[str, str]:
+def texts() -> dict[str, str]:
     """The explorer's own words. The browser fills in their {fields}."""
     return {
         "title": say("Attention explorer"),

@@ -11,7 +11,7 @@ dependencies:
   - safetensors>=0.4
   - tqdm>=4.66
   - jupyterlab>=4.2
-  - ipykernel>=6.29
+  - ipykernel>=6.17
   - matplotlib-base>=3.8
   - seaborn-base>=0.13
   - scikit-learn>=1.4

@@ -3,10 +3,11 @@
 python run.py [JupyterLab flags]            copy the course to my_course/ and open it
 python run.py --lang zh [JupyterLab flags]  the Chinese edition, in my_course_zh/
 python run.py progress [--lang zh]          the exercises that you have passed
-python run.py install [EXTRA ...]           only set up .venv; extras: pretrained, teaching, dev
+python run.py install [EXTRA ...]           only set up .venv; extras: pretrained, teaching, site, dev
 
 python run.py data|assign|grade [arguments] the tfm-course commands for teachers
 python run.py pack FOLDER                   the course, its wheels and its data, for a USB stick
+python run.py site FOLDER                   the course and the manual as a static web site
 
 python run.py test [pytest arguments]       unit tests and the core chapters
 python run.py test --all [pytest arguments] also the slow tests and every other notebook
@@ -51,9 +52,9 @@ TORCH_INDEX = "https://download.pytorch.org/whl"
 LONGEST_WINDOWS_ROOT = 61
 TEST_VARIABLES = {"TFM_PROGRESS": "0", "PYTHONWARNDEFAULTENCODING": "1", "OMP_NUM_THREADS": "1"}
 NEEDED_MODULES = ("torch", "jupyterlab", "nbval", "tfm_helpers")
-EXTRAS = ("pretrained", "teaching", "dev")
+EXTRAS = ("pretrained", "teaching", "site", "dev")
 COURSE = ["-m", "tfm_helpers.course.cli"]
-TAKE_PATHS = ("data", "assign", "grade", "pack")  # so they run in the caller's working folder
+TAKE_PATHS = ("data", "assign", "grade", "pack", "site")  # so they run in the caller's folder
 
 
 def main(arguments: list[str]) -> int:
@@ -84,6 +85,8 @@ def command_for(arguments: list[str]) -> list[str]:
         return [*COURSE, *arguments]
     if name == "pack":
         return [str(ROOT / "tools" / "pack.py"), *rest]
+    if name == "site":  # An editable install puts the clone, and so tools/, on the path.
+        return ["-P", "-m", "tools.site", *rest]
     if name == "test":
         return pytest_command(rest)
     if name in ("refresh", "minutes", "translations", "slides"):
@@ -107,6 +110,8 @@ def extras_for(arguments: list[str]) -> set[str]:
     name, *rest = arguments or [""]
     if name == "install":
         return set(rest)
+    if name == "site":
+        return {"site"}
     if name == "slides" or (name == "test" and "--all" in rest):
         return set(EXTRAS)
     if (OFFLINE / "wheels").is_dir():  # They are at hand, and chapter 16 then just works.

@@ -1,0 +1,1 @@
+"""The course and the manual as a static site. docs/site.md describes it."""

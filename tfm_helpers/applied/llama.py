@@ -23,8 +23,9 @@ from ..core.attention import (
 from ..core.positions import look_up
 from ..core.transformer import Weights
 from ..support.blueprints import first_names, settings
+from .one_token import is_one_token, is_plain, project, through_layers
 
-Turn = tuple[Tensor, Tensor]  # the cosines and the sines of RoPE's angles, each (length, d_k / 2)
+Turn = tuple[Tensor, Tensor]  # (cos θ, cos θ) and (−sin θ, sin θ) for RoPE, each (length, d_k)
 
 
 class Llama(nn.Module):
@@ -72,11 +73,21 @@ class Llama(nn.Module):
             self.head.weight = self.tokens.weight
 
     def forward(
-        self, ids: Tensor, *, cache: KeyValueCache | None = None, return_weights: bool = False
+        self,
+        ids: Tensor,
+        *,
+        cache: KeyValueCache | None = None,
+        return_weights: bool = False,
+        last_only: bool = False,
     ) -> Tensor | tuple[Tensor, Weights]:
-        """With a `cache`, ids holds only the tokens that follow those already read."""
+        """With a `cache`, ids holds only the tokens that follow those already read.
+
+        With `last_only`, the logits are (batch, 1, vocab_size): all that writing needs.
+        """
         x, weights = self._read(ids, cache, return_weights)
-        return (self.head(x), weights) if return_weights else self.head(x)
+        x = x[:, -1:] if last_only else x
+        logits = project(self.head, x) if cache and is_one_token(x) else self.head(x)
+        return (logits, weights) if return_weights else logits
 
     def hidden(self, ids: Tensor) -> Tensor:
         """What the head reads, (batch, length, d_model), for a loss on a few positions only."""
@@ -94,7 +105,12 @@ class Llama(nn.Module):
         two_i = torch.arange(0, self.d_k, 2, device=ids.device, dtype=torch.float32)
         places = torch.arange(past, past + length, device=ids.device)
         angles = places[:, None] * (1 / self.rope_base ** (two_i / self.d_k))
-        turn = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+        cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+        turn = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+        plain = not return_weights and all(is_plain(layer, LlamaLayer) for layer in self.layers)
+        if cache and plain and is_one_token(x):  # only a short cut, through one_token.py
+            rotation = _rotate(torch.eye(self.d_k).to(x), turn)
+            return self.norm(through_layers(self.layers, x, rotation, cache)), []
         weights = []
         for layer in self.layers:
             x, layer_weights = layer(x, turn, mask, cache, return_weights)
@@ -164,11 +180,14 @@ class LlamaLayer(nn.Module):
         v = split_heads(self.w_v(h), self.kv_heads)
         if cache is not None:  # It holds kv_heads and not nhead, which is the point of sharing.
             k, v = cache.extend(self, k, v)
-        k, v = (shared.repeat_interleave(self.nhead // self.kv_heads, dim=1) for shared in (k, v))
-        if return_weights:
-            heads, weights = attention(q, k, v, mask)
+        if x.size(1) == 1 and not return_weights:  # It sees every key, and none need be repeated.
+            heads, weights = F.scaled_dot_product_attention(q, k, v, enable_gqa=True), None
         else:
-            heads, weights = fused_attention(q, k, v, mask), None
+            k, v = (part.repeat_interleave(self.nhead // self.kv_heads, dim=1) for part in (k, v))
+            if return_weights:
+                heads, weights = attention(q, k, v, mask)
+            else:
+                heads, weights = fused_attention(q, k, v, mask), None
         x = x + self.w_o(join_heads(heads))
         h = self.norm2(x)
         return x + self.down(F.silu(self.gate(h)) * self.up(h)), weights
@@ -176,8 +195,9 @@ class LlamaLayer(nn.Module):
 
 def _rotate(x: Tensor, turn: Turn) -> Tensor:
     """RoPE on the pairs of columns (i, i + d_k / 2), where the core's `rope` has (2i, 2i + 1)."""
-    (a, b), (cos, sin) = x.chunk(2, dim=-1), turn
-    return torch.cat([a * cos - b * sin, a * sin + b * cos], dim=-1)
+    cos, signed_sin = turn
+    # (a, b) -> (a cos θ − b sin θ, b cos θ + a sin θ), where rolling by a half gives (b, a)
+    return x * cos + x.roll(x.size(-1) // 2, dims=-1) * signed_sin
 
 
 # ---- Names and guards: they hold no maths.

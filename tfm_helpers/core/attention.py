@@ -90,7 +90,8 @@ def masked_mean(x: Tensor, keep: Tensor) -> Tensor:
     keep = keep.unsqueeze(-1)
     precise = torch.promote_types(x.dtype, torch.float32)  # a long sum can overflow fp16
     total = x.masked_fill(~keep, 0).sum(dim=1, dtype=precise)
-    return (total / keep.sum(dim=1).clamp(min=1)).to(torch.result_type(x, 1.0))
+    mean = total / keep.sum(dim=1).clamp(min=1)
+    return mean.to(x.dtype) if x.is_floating_point() else mean
 
 
 # ---- Heads (chapter 03)
@@ -182,6 +183,7 @@ class KeyValueCache:
     def __init__(self) -> None:
         self.ids: Tensor | None = None  # (batch, length)
         self.layers: dict[nn.Module, tuple[Tensor, Tensor]] = {}  # (batch, nhead, length, d_k)
+        self._stores: dict[Tensor, Tensor] = {}  # for each of those, the longer one that it begins
 
     @property
     def length(self) -> int:
@@ -198,20 +200,40 @@ class KeyValueCache:
         """Remember a layer's new keys and values, and return all so far."""
         if layer in self.layers:
             old_key, old_value = self.layers[layer]
-            key, value = torch.cat([old_key, key], dim=2), torch.cat([old_value, value], dim=2)
+            key, value = self._append(old_key, key), self._append(old_value, value)
+        else:  # laid out as those of later steps are, so that one compiled graph serves all
+            key, value = (x.clone(memory_format=torch.contiguous_format) for x in (key, value))
         self.layers[layer] = key, value
         return key, value
+
+    def _append(self, old: Tensor, new: Tensor) -> Tensor:
+        """torch.cat([old, new], dim=2), but written into room that was set aside for it."""
+        if torch.is_grad_enabled() or torch.compiler.is_compiling():  # These need new tensors.
+            return torch.cat([old, new], dim=2)
+        if not new.size(2):
+            return old
+        start, end = old.size(2), old.size(2) + new.size(2)
+        store = self._stores.pop(old, None)
+        if store is None or store.size(2) < end:  # Only then are the old tokens copied.
+            with torch.inference_mode(False):  # or it could be written to in that mode only
+                store = new.new_empty(*new.shape[:2], end + min(end, 256), new.size(3))
+            store[:, :, :start] = old
+        store[:, :, start:end] = new
+        filled = store[:, :, :end]
+        self._stores[filled] = store
+        return filled
 
     def select(self, rows: Tensor) -> None:
         """Keep these rows of the batch, in this order. A row may be named twice, or not at all."""
         if self.ids is not None:
             self.ids = self.ids[rows]
         self.layers = {layer: (k[rows], v[rows]) for layer, (k, v) in self.layers.items()}
+        self._stores = {}
 
     def copy(self) -> Self:
         """A cache to continue from here while this one stays as it is. No tensor is copied."""
         twin = copy.copy(self)
-        twin.layers = dict(self.layers)
+        twin.layers, twin._stores = dict(self.layers), {}
         return twin
 
 

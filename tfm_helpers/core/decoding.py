@@ -5,8 +5,10 @@ sampling     it is drawn from softmax(logits / temperature), cut to the top k or
 beam search  the `width` beginnings with the highest Σ log P(token) all go on
 """
 
+import inspect
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -15,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..support.devices import device_of
+from ..support.devices import compiled, device_of, steps_between_looks
 from ..support.endings import check_finite
 from ..support.modes import evaluating
 from .attention import KeyValueCache
@@ -68,6 +70,12 @@ def sampling_probabilities(
     """
     _check_sampling(temperature, top_k, top_p)
     _check_logits(logits)
+    return _probabilities(logits, temperature, top_k, top_p)
+
+
+def _probabilities(
+    logits: Tensor, temperature: float, top_k: int | None, top_p: float | None
+) -> Tensor:
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))  # fp16 sums too coarsely
     if temperature < torch.finfo(logits.dtype).tiny:
         return torch.zeros_like(logits).scatter(-1, logits.argmax(dim=-1, keepdim=True), 1.0)
@@ -97,6 +105,7 @@ def generate(
     top_k: int | None = None,
     top_p: float | None = None,
     banned_ids: Sequence[int] = (),
+    compile: bool = False,
 ) -> Tensor:
     """Continue the prompts `ids`, (batch, length), by default with the likeliest token each time.
 
@@ -110,6 +119,7 @@ def generate(
                 Give any of them to draw each token from `sampling_probabilities` instead.
                 `torch.manual_seed` makes the draws repeatable.
     banned_ids  Never written, such as the id of <unk>. Nor is padding.
+    compile     Run the steps after the prompt through `torch.compile`. The first call is slow.
 
     If the model's `pad_id` is None, as a `Llama`'s is, id 0 is read and written like any other, a
     row that has ended repeats `end_id`, and prompts may always differ in length.
@@ -118,32 +128,34 @@ def generate(
     if model.pad_id is None and len(_by_length(ids)) > 1:  # There is nothing to pad them with.
         drawing = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
         options = {"end_id": end_id, "use_cache": use_cache, "banned_ids": banned_ids, **drawing}
-        return _each_length_alone(model, ids, new_tokens, prefix, options)
+        return _each_length_alone(model, ids, new_tokens, prefix, options | {"compile": compile})
     ids = _pad_left(model, ids, prefix) if isinstance(ids, list | tuple) else _prompt(model, ids)
     _check_lengths(new_tokens, end_id)
     if temperature is None:
         temperature = 0.0 if top_k is None and top_p is None else 1.0
     _check_sampling(temperature, top_k, top_p)
-    never = _never_written(model, banned_ids)
+    never = _never_written(model, banned_ids).to(ids.device)
     cache = KeyValueCache() if prefix is None else _branch(prefix, model, len(ids))
     if not use_cache and cache.ids is not None:
         ids = torch.cat([cache.ids, ids], dim=1)
     filler = (end_id or 0) if model.pad_id is None else PAD_ID
     written = ids.new_full((len(ids), new_tokens), filler)
     ended = torch.zeros_like(ids[:, :1], dtype=torch.bool)
-    with evaluating(model):
+    read, every = _reader(model), steps_between_looks(ids.device)
+    read_on = compiled(read) if compile else read
+    with evaluating(model), _checking_afterwards(ended) as finite:
         for step in range(new_tokens):
-            logits = _next_logits(model(ids, cache=cache if use_cache else None))
-            logits[:, never] = -math.inf
+            logits = (read_on if step else read)(ids, cache=cache if use_cache else None)
+            logits = finite(logits[:, -1]).index_fill_(1, never, -math.inf)
             if temperature == 0:  # no random number is drawn
                 token = logits.argmax(dim=-1, keepdim=True)
             else:
-                token = sampling_probabilities(logits, temperature, top_k, top_p).multinomial(1)
+                token = _probabilities(logits, temperature, top_k, top_p).multinomial(1)
             token = token.masked_fill(ended, filler)
             written[:, step : step + 1] = token
             if end_id is not None:
                 ended |= token == end_id
-                if ended.all():
+                if (step + 1) % every == 0 and ended.all():  # the only wait for the device
                     break
             ids = token if use_cache else torch.cat([ids, token], dim=1)
     return written
@@ -157,8 +169,14 @@ def read_prefix(model: Causal, ids: Tensor) -> KeyValueCache:
     _check_model(model)
     ids, cache = _prompt(model, ids), KeyValueCache()
     with evaluating(model):
-        model(ids, cache=cache)
+        _reader(model)(ids, cache=cache)
     return cache
+
+
+def _reader(model: Causal) -> Callable[..., Tensor]:
+    """The model, asked for the last position's logits alone if it offers that."""
+    offered = "last_only" in inspect.signature(model.forward).parameters
+    return partial(model, last_only=True) if offered else model
 
 
 # ---- Beam search (chapter 15)
@@ -279,6 +297,23 @@ def _next_logits(logits: object) -> Tensor:
     return check_finite(logits[:, -1])
 
 
+@contextmanager
+def _checking_afterwards(ended: Tensor) -> Iterator[Callable[[Tensor], Tensor]]:
+    """`check_finite` for a loop that must not wait for the device: the error comes at its end."""
+    faults = torch.zeros_like(ended, dtype=torch.float32)  # NaN for a row that has met any
+
+    def finite(logits: Tensor) -> Tensor:
+        faults.add_(logits.amax(dim=-1, keepdim=True) * 0)  # ∞ · 0 is NaN too
+        return logits.masked_fill(faults.isnan(), 0)  # drawing from NaN would crash a GPU
+
+    try:
+        yield finite
+    except ValueError:  # Steps after the end of every row may pass max_len, and do not count.
+        if not ended.all():
+            raise
+    check_finite(faults)
+
+
 def _check_decoding(
     model: EncoderDecoder, source: Tensor, bos_id: int, eos_id: int, max_len: int
 ) -> None:
@@ -396,7 +431,7 @@ def _pad_left(
     return pad_sequence(rows, batch_first=True, padding_side="left")
 
 
-def _never_written(model: Causal, banned_ids: Sequence[int]) -> list[int]:
+def _never_written(model: Causal, banned_ids: Sequence[int]) -> Tensor:
     size = model.head.out_features
     if not isinstance(banned_ids, Collection) or not all(i in range(size) for i in banned_ids):
         raise ValueError(
@@ -405,7 +440,7 @@ def _never_written(model: Causal, banned_ids: Sequence[int]) -> list[int]:
     never = sorted({model.pad_id, *map(int, banned_ids)} - {None})
     if len(never) == size:
         raise ValueError("banned_ids holds every token. Leave at least one that may be written.")
-    return never
+    return torch.tensor(never, dtype=torch.long)
 
 
 def _branch(prefix: KeyValueCache, model: Causal, batch: int) -> KeyValueCache:

@@ -184,15 +184,25 @@ class LanguageModel(nn.Module):
             self.head.weight = self.embedding.tokens.weight
 
     def forward(
-        self, ids: Tensor, *, cache: KeyValueCache | None = None, return_weights: bool = False
+        self,
+        ids: Tensor,
+        *,
+        cache: KeyValueCache | None = None,
+        return_weights: bool = False,
+        last_only: bool = False,
     ) -> Tensor | tuple[Tensor, Weights]:
-        """With a `cache`, ids holds only the tokens that follow those already read."""
+        """With a `cache`, ids holds only the tokens that follow those already read.
+
+        With `last_only`, the logits are (batch, 1, vocab_size): all that writing needs.
+        """
         past = 0 if cache is None else cache.length
         x = self.embedding(ids, start=past)
         all_ids = ids if cache is None else cache.extend_ids(ids)
         causal = subsequent_mask(ids.size(1), past=past, device=ids.device)
         mask = causal if self.pad_id is None else padding_mask(all_ids) & causal
-        if not return_weights:
-            return self.head(self.stack(x, mask, cache=cache))
-        x, weights = self.stack(x, mask, cache=cache, return_weights=True)
-        return self.head(x), weights
+        if return_weights:
+            x, weights = self.stack(x, mask, cache=cache, return_weights=True)
+        else:
+            x = self.stack(x, mask, cache=cache)
+        logits = self.head(x[:, -1:] if last_only else x)
+        return (logits, weights) if return_weights else logits

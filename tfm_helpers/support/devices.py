@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -50,6 +50,17 @@ def _cuda_works() -> bool:
     return True
 
 
+def steps_between_looks(device: torch.device) -> int:
+    """How often to ask whether work is done. A CPU answers at once, but a GPU must catch up."""
+    return 1 if device.type == "cpu" else 8
+
+
+def compiled(function: Callable[..., Any], *, cuda_graphs: bool = False) -> Callable[..., Any]:
+    """One `torch.compile` for all lengths, which draws the random numbers of the plain code."""
+    options: Any = {"fallback_random": True, "triton.cudagraphs": cuda_graphs}
+    return torch.compile(function, dynamic=True, options=options)
+
+
 def device_of(model: nn.Module) -> torch.device:
     first = next(chain(model.parameters(), model.buffers()), None)
     return torch.device("cpu") if first is None else first.device
@@ -58,7 +69,7 @@ def device_of(model: nn.Module) -> torch.device:
 def to_device(batch: Any, device: torch.device) -> Any:
     """Move a tensor, or the tensors in a tuple, list or dict."""
     if isinstance(batch, Tensor):
-        return batch.to(device)
+        return batch.to(device, non_blocking=device.type == "cuda")  # Python need not wait
     if isinstance(batch, Mapping):
         return {name: to_device(part, device) for name, part in batch.items()}
     if isinstance(batch, tuple | list):

@@ -239,11 +239,58 @@ def test_a_diagnosis_speaks_chinese_and_keeps_its_codes(examine):
     assert_chinese(re.sub("<[^>]*>", "|", report._repr_html_()))
 
 
-def test_an_exception_stays_english():
+def test_an_error_about_how_a_function_was_called_stays_english():
     tfm.set_language("zh")
     with pytest.raises(ValueError, match="must return floating-point logits"):
         tfm.diagnose(nn.Identity(), IDS)
     assert current_language() == "zh"
+
+
+# ---- Training, reports and files
+
+
+def test_the_errors_that_chapters_show_and_the_progress_bar_speak_chinese(monkeypatch, capsys):
+    def fit(loss):
+        return tfm.fit(nn.Linear(2, 2), loss, [(torch.ones(1, 2), torch.ones(1))], epochs=1)
+
+    tfm.set_language("zh")
+    monkeypatch.setenv("TFM_PROGRESS", "1")
+    with pytest.raises(tfm.NonFiniteLossError, match="^在第 1 步，损失变成了 nan") as failure:
+        fit(lambda model, batch: model(batch[0]).sum() * math.nan)
+    assert_chinese(str(failure.value))
+    assert "训练中:" in capsys.readouterr().out
+    with pytest.raises(torch.OutOfMemoryError, match="^训练到第 1 步") as failure:
+        fit(lambda model, batch: torch.empty(2**58))
+    assert_chinese(str(failure.value))
+
+
+def test_a_class_report_speaks_chinese_in_columns_and_drops_only_needless_glosses():
+    from wcwidth import width
+
+    tfm.set_language("zh")
+    labels = ["体育", "pos", "0"]
+    report = tfm.class_report(labels, labels, gloss={"体育": "sports", "pos": "好评", "0": "neg"})
+    *table, accuracy = repr(report).splitlines()
+    assert table[0].split()[:3] == ["类别", "精确率", "召回率"] and accuracy == "准确率 1.000"
+    assert len(set(map(width, table))) == 1
+    assert [row[:-44].strip() for row in table[1:-1]] == ["0 (neg)", "pos (好评)", "体育"]
+    assert "sports" not in report._repr_html_() and "<p>准确率" in report._repr_html_()
+
+
+def test_reading_a_file_speaks_chinese(tmp_path):
+    tfm.set_language("zh")
+    file = tmp_path / "评论.csv"
+    file.write_text("文本,标签\n很好,好评\n太差,差评\n还行,\n一般,\n,好评\n", encoding="utf-8")
+    with pytest.warns(UserWarning, match="丢弃了 3 行（第 4、5 行：没有标签；第 6 行：没有文本）"):
+        assert len(tfm.read_labelled(file)) == 2
+    with pytest.raises(ValueError, match="label='类别' 找不到对应的列") as failure:
+        tfm.read_labelled(file, label="类别")
+    assert_chinese(str(failure.value))
+    for content in (b"%PDF-1", b"\x1f\x8b", b"[1, {}]", b'{"a": [1], "b": [1, 2]}', b"[{]"):
+        (tmp_path / "a.json").write_bytes(content)
+        with pytest.raises(ValueError, match="^无法读取") as failure:
+            tfm.read_labelled(tmp_path / "a.json")
+        assert not re.search(r"\b(It|Its|Write)\b", str(failure.value))
 
 
 # ---- Figures
@@ -272,6 +319,7 @@ def test_a_plot_translates_its_own_labels_and_never_the_users():
         named = plots.history(run, score="accuracy")[1]
         line = plots.lines({"training": [1.0]}, xlabel="epoch", ylabel="loss")
         confusion = plots.confusion(["true"], ["true"])
+        glossed = plots.confusion(["体育"], ["体育"], gloss=tfm.LABEL_GLOSS)
         plt.close("all")
     assert names(head) == ("头 0", "键", "查询") and head.get_xticklabels()[0].get_text() == "loss"
     assert names(own) == ("loss", "key", "")
@@ -282,3 +330,4 @@ def test_a_plot_translates_its_own_labels_and_never_the_users():
     assert line.get_legend().texts[0].get_text() == "training"
     assert names(confusion) == ("", "预测类别", "真实类别")
     assert confusion.get_xticklabels()[0].get_text() == "true"
+    assert glossed.get_xticklabels()[0].get_text() == "体育"

@@ -78,3 +78,16 @@ def test_the_listed_sizes_are_the_real_ones(name, tmp_path):
     for file in files:
         file.unlink()
     assert round(size / 1e6, 1) == catalogue.CATALOGUE[name].megabytes
+
+
+def test_chinese_is_asked_for_or_is_that_of_the_copy_around(origin, tmp_path, monkeypatch, capsys):
+    assert main(["data", "first", "--lang", "zh"]) == 0
+    listing = capsys.readouterr().out
+    assert listing.startswith("名称") and "在镜像中" in listing and "缓存位于" in listing
+    (tmp_path / ".tfm-course.json").write_text('{":language": "zh"}', encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    assert main(["data", "third"]) == 1 and "没有 'third'" in capsys.readouterr().err
+    assert main(["data", "--lang", "en"]) == 0 and capsys.readouterr().out.startswith("Name")
+    with pytest.raises(SystemExit):
+        main(["data", "--help", "--lang=zh"])
+    assert "下载到本机" in capsys.readouterr().out

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import accumulate, pairwise
 
 from ..core.text import Row, check_shares
+from ..support.language import say
 from ..support.rows import Rows, check_rows, listed, same_text_key
 
 
@@ -37,8 +38,14 @@ def stratified_split(
     _move_missing_classes(parts)
     if not all(parts):
         raise ValueError(
-            f"{len(copies)} different texts in {len(sizes)} classes are too few to fill "
-            f"{len(shares)} parts in the ratio {tuple(shares)}. Add rows, or use more even shares."
+            say(
+                "{texts} different texts in {classes} classes are too few to fill {parts} parts "
+                "in the ratio {shares}. Add rows, or use more even shares.",
+                texts=len(copies),
+                classes=len(sizes),
+                parts=len(shares),
+                shares=tuple(shares),
+            )
         )
     flat = [[row for group in part for row in group] for part in parts]
     return [rng.sample(part, len(part)) for part in flat]

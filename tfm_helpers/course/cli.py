@@ -3,9 +3,10 @@
 import argparse
 import io
 import sys
+from itertools import pairwise
 from pathlib import Path
 
-from ..support.language import LANGUAGES, say, speaking
+from ..support.language import LANGUAGES, current_language, say, speaking
 from ..support.material import course_folder
 from . import data_command
 from .grading import commands as grading
@@ -16,12 +17,15 @@ from .workspace import CopyReport, copy_course, language_of
 
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
-    parser = _parser()
-    options = _parse(parser, arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The console may not know the folder's script.
         sys.stdout.reconfigure(errors="backslashreplace")
+    asked = "--lang=zh" in arguments or ("--lang", "zh") in pairwise(arguments)
+    with speaking("zh" if asked else "en"):  # for --help
+        options = _parse(_parser(), arguments)
     try:
-        return options.run(options)
+        folder = Path(getattr(options, "folder", ".")).expanduser()
+        with speaking(options.lang or language_of(folder)):
+            return options.run(options)
     except (OSError, ValueError) as error:
         print(f"tfm-course {options.command}: {error}", file=sys.stderr)
         return 1
@@ -33,38 +37,44 @@ def _parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Na
         return parser.parse_args(arguments)
     options, lab_flags = parser.parse_known_args(arguments)
     if lab_flags and options.no_launch:
-        parser.error(f"--no-launch takes no JupyterLab flags: {' '.join(lab_flags)}")
+        parser.error(
+            say("--no-launch takes no JupyterLab flags: {flags}", flags=" ".join(lab_flags))
+        )
     # In `start --port 9999 course`, the 9999 would be taken for the folder.
     if lab_flags and arguments.index(lab_flags[0], 1) < arguments.index(options.folder, 1):
-        parser.error("put FOLDER first, then the flags for JupyterLab")
+        parser.error(say("put FOLDER first, then the flags for JupyterLab"))
     options.lab_flags = lab_flags
     return options
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tfm-course", description="A course on the Transformer.")
+    parser = argparse.ArgumentParser(
+        prog="tfm-course", description=say("A course on the Transformer.")
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     start = commands.add_parser(
         "start",
-        help="copy the course to a folder and open it",
-        description="Copy the course to FOLDER and open it. A file that you changed is kept.",
-        epilog="Further flags, such as --port=8890 or --no-browser, go to JupyterLab.",
+        help=say("copy the course to a folder and open it"),
+        description=say("Copy the course to FOLDER and open it. A file that you changed is kept."),
+        epilog=say("Further flags, such as --port=8890 or --no-browser, go to JupyterLab."),
         allow_abbrev=False,
     )
-    start.add_argument("folder", metavar="FOLDER", help="where your copy of the course lives")
-    start.add_argument("--no-launch", action="store_true", help="only copy")
+    start.add_argument("folder", metavar="FOLDER", help=say("where your copy of the course lives"))
+    start.add_argument("--no-launch", action="store_true", help=say("only copy"))
     start.set_defaults(run=_start)
-    progress = commands.add_parser("progress", help="show the exercises that you have passed")
+    progress = commands.add_parser("progress", help=say("show the exercises that you have passed"))
     progress.add_argument(
         "folder",
         metavar="FOLDER",
         nargs="?",
         default=".",
-        help="your copy of the course (default: here)",
+        help=say("your copy of the course (default: here)"),
     )
     progress.set_defaults(run=_progress)
     for command in (start, progress):
-        command.add_argument("--lang", choices=LANGUAGES, help="default: the copy's, or else en")
+        command.add_argument(
+            "--lang", choices=LANGUAGES, help=say("default: the copy's, or else en")
+        )
     data_command.add_command(commands)
     grading.add_commands(commands)
     return parser
@@ -72,21 +82,20 @@ def _parser() -> argparse.ArgumentParser:
 
 def _start(options: argparse.Namespace) -> int:
     folder = Path(options.folder).expanduser()
-    language = options.lang or language_of(folder)
     try:
-        report = copy_course(course_folder(), folder, language)
+        report = copy_course(course_folder(), folder, current_language())
     except (OSError, ValueError) as error:
-        raise ValueError(f"could not copy the course to {folder}. {error}") from error
-    with speaking(language):
-        print(_describe(report, folder), flush=True)
+        raise ValueError(
+            say("could not copy the course to {folder}. {error}", folder=folder, error=error)
+        ) from error
+    print(_describe(report, folder), flush=True)
     if not options.no_launch:
         open_lab(folder, options.lab_flags)
     return 0
 
 
 def _progress(options: argparse.Namespace) -> int:
-    with speaking(options.lang or language_of(Path(options.folder).expanduser())):
-        print(for_terminal(course_progress(options.folder)))
+    print(for_terminal(course_progress(options.folder)))
     return 0
 
 

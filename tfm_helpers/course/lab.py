@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..support.language import chinese
+from ..support.language import chinese, current_language
 
 FIRST_CHAPTER = "00_start_here.ipynb"
 # nbgrader is for the teacher, in a plain `jupyter lab`. Here its Validate button would call an
@@ -19,7 +19,7 @@ EXPLORER = "[The attention explorer appears here when you run the notebook.]"  #
 
 
 def open_lab(folder: Path, flags: list[str]) -> None:
-    """Serve `folder` until JupyterLab is shut down. `flags` override the settings made here."""
+    """Serve `folder` in the current language until it is shut down. `flags` override settings."""
     from ipykernel.kernelspec import write_kernel_spec
     from jupyterlab.labapp import LabApp
 
@@ -73,11 +73,15 @@ def _write_config(settings: Path, folder: Path) -> None:
     }
     unwanted = ["@jupyterlab/apputils-extension:announcements", "@jupyter/nbgrader"]
     page = {"disabledExtensions": dict.fromkeys(unwanted, True)}
+    # Only a default, so a language chosen under Settings wins. Left unset, it is the system's.
+    locale = "zh_CN" if current_language() == "zh" else "en"
+    defaults = {"@jupyterlab/translation-extension:plugin": {"locale": locale}}
     (settings / "labconfig").mkdir()
     for name, config in {
         "jupyter_server_config.json": {"ServerApp": server},
         "jupyter_lab_config.json": {"LabApp": lab},
         "labconfig/page_config.json": page,
+        "labconfig/default_setting_overrides.json": defaults,
     }.items():
         (settings / name).write_text(json.dumps(config), encoding="utf-8")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..support.language import say
 from ..support.tables import aligned, markdown_table
-from .chapters import Chapter, all_pieces
+from .chapters import all_chapters, all_pieces
 from .finding_exercises import exercises_by_chapter
 from .pieces import assemble
 from .record import copy_around, passed
@@ -18,8 +18,11 @@ def course_progress(folder: str | Path = ".") -> str:
     copy = copy_around(Path(folder).expanduser().resolve())
     if copy is None:
         raise FileNotFoundError(
-            f"{Path(folder).resolve()} is not in a copy of the course. Progress is kept in the "
-            "folder made by `python run.py` or `tfm-course start FOLDER`; name that folder."
+            say(
+                "{folder} is not in a copy of the course. Progress is kept in the folder made by "
+                "`python run.py` or `tfm-course start FOLDER`; name that folder.",
+                folder=Path(folder).resolve(),
+            )
         )
     header = (say("Chapter"), say("Passed"), say("Still to do"))
     return markdown_table(header, [*_exercise_rows(passed(copy)), *_piece_rows(copy)])
@@ -43,9 +46,10 @@ def _exercise_rows(done: set[str]) -> Iterator[Row]:
 
 def _piece_rows(copy: Path) -> Iterator[Row]:
     assembly, core = assemble(copy), {}
+    core_chapters = {chapter.path for chapter in all_chapters() if chapter.core}
     for piece in all_pieces().values():
         assembly.choose(piece.name)
-        core[piece.name] = Chapter.at(piece.notebook).core
+        core[piece.name] = piece.notebook in core_chapters
     yield _row(say("Your Transformer"), [name for name in core if core[name]], assembly.theirs)
     yield _row(say("Later pieces"), [name for name in core if not core[name]], assembly.theirs)
 

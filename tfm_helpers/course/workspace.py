@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..support.atomic import write_atomically
+from ..support.language import say
 from ..support.material import MATERIAL
 from .edition import chapter_bytes
 
@@ -35,9 +36,14 @@ def copy_course(source: Path, folder: Path, language: str = "en") -> CopyReport:
     if folder.resolve() == source.resolve() and language == "en":
         return report
     if folder.resolve().is_relative_to(source.resolve()):
-        raise ValueError(f"{folder} is inside the course's own notebooks. Choose another folder.")
+        raise ValueError(
+            say(
+                "{folder} is inside the course's own notebooks. Choose another folder.",
+                folder=folder,
+            )
+        )
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file. Name a folder, new or existing.")
+        raise ValueError(say("{folder} is a file. Name a folder, new or existing.", folder=folder))
 
     record = _read_record(folder)
     before = dict(record)

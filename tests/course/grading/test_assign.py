@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import tfm_helpers as tfm
+from tfm_helpers.course.cli import main
 from tfm_helpers.course.finding_exercises import all_exercises
 from tfm_helpers.course.grading.material import SELECTION
 from tfm_helpers.support.language import speaking
@@ -154,3 +155,10 @@ def test_a_wrong_answer_reads_as_advice_in_a_notebook(capsys):
     except AssertionError:
         shell.showtraceback()
     assert "\n".join(shown) == tfm.check("softmax", lambda scores: scores).message
+
+
+def test_the_console_speaks_the_language_of_the_assignments(notebook, tmp_path, capsys):
+    assert main(["assign", str(tmp_path), "02", "--lang", "zh"]) == 0
+    assert capsys.readouterr().out.startswith("已生成 source/assignment_02_zh/")
+    assert main(["assign", str(tmp_path), "99", "--lang", "zh"]) == 1
+    assert "没有 '99' 这一章" in capsys.readouterr().err

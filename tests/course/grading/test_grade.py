@@ -176,3 +176,16 @@ def test_formulas_are_drawn_and_can_smuggle_nothing(notebook, form):
         for element in fromstring(f"<p>{prose(form.format(attack))}</p>").iterdescendants():
             assert element.tag == "span" or element.tag.startswith("m")
             assert not {"href", "style", "onclick", "src"} & set(element.attrib)
+
+
+def test_the_console_speaks_the_language_of_the_sheets(teacher, notebook, capsys):
+    files = {f"{name}.ipynb": notebook("02", "zh").sign(name, name) for name in "甲乙"}
+    teacher.receive({"a.ipynb": notebook(), **files, "b.pdf": b"%PDF"}).grade()
+    said = capsys.readouterr().out.replace(str(teacher.out), "")
+    assert "未评分：b.pdf" in said and "学生 4 人" in said and not re.search("[a-z] [a-z]", said)
+    with teacher.editing() as tab:
+        tab.delete_rows(1)
+    with pytest.raises(ValueError, match="无法使用.*隐藏的第一行"):
+        teacher.grade()
+    with pytest.raises(ValueError, match="cannot be used.*hidden first row"):
+        teacher.grade("--lang", "en")

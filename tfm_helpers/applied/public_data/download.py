@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from ...support.atomic import write_atomically
+from ...support.language import say
 from . import package_index
 
 Source = tuple[str, Callable[[], bytes]]  # how to name it in an error, and how to read it
@@ -75,7 +76,7 @@ def mirror_folder() -> Path | None:
 def fetch(file: PublicFile) -> bytes:
     """Return the file's content, and keep a copy in the cache. A wrong hash is never returned."""
     cached = cache_folder() / file.path
-    cache: Source = (f"the cache, {cached}", cached.read_bytes)
+    cache: Source = (say("the cache, {cached}", cached=cached), cached.read_bytes)
     failures = []
     for source in _sources(file, cache):
         description, read = source
@@ -86,7 +87,13 @@ def fetch(file: PublicFile) -> bytes:
             continue
         found = hashlib.sha256(content).hexdigest()
         if found != file.sha256:
-            failures.append(f"{description}: wrong SHA-256 ({found[:12]}...), so it was not used")
+            failures.append(
+                say(
+                    "{description}: wrong SHA-256 ({hash}...), so it was not used",
+                    description=description,
+                    hash=found[:12],
+                )
+            )
             continue
         if source is not cache:
             _keep(content, cached)
@@ -109,17 +116,17 @@ def _sources(file: PublicFile, cache: Source) -> Iterator[Source]:
     yield cache
     if folder := mirror_folder():
         path = folder / file.path
-        yield f"the mirror, {path}", path.read_bytes
+        yield say("the mirror, {path}", path=path), path.read_bytes
 
     settings = package_index.pip_settings()
     mirror = os.environ.get("TFM_DATA_MIRROR", "")
     if "://" in mirror:
         url = f"{mirror.rstrip('/')}/{file.path}"
-        yield f"the mirror, {url}", partial(package_index.read_url, url, settings)
+        yield say("the mirror, {path}", path=url), partial(package_index.read_url, url, settings)
     if file.requirement:
         for place in package_index.places(settings):
             read = partial(package_index.read_archive, place, file.requirement, file.name, settings)
-            yield f"pip's {place.option}, {place.address}", read
+            yield say("pip's {option}, {address}", **place._asdict()), read
     for url in file.urls:
         yield url, partial(package_index.read_url, url, settings)
 
@@ -129,8 +136,12 @@ def _keep(content: bytes, target: Path) -> None:
         write_atomically(target, content)
     except OSError as error:
         warnings.warn(
-            f"Could not write {target} ({reason(error)}), so it will be fetched again next time. "
-            "Set TFM_CACHE to a folder that you can write to.",
+            say(
+                "Could not write {target} ({reason}), so it will be fetched again next time. Set "
+                "TFM_CACHE to a folder that you can write to.",
+                target=target,
+                reason=reason(error),
+            ),
             stacklevel=3,
         )
 
@@ -144,18 +155,30 @@ def reason(error: Exception) -> str:
 def failed(name: str, failures: list[str], advice: str) -> DownloadError:
     failures = [_hide_credentials(failure) for failure in failures]
     tried = "".join(f"  - {failure}\n" for failure in failures)
-    error = DownloadError(f"Could not get {name}. Tried:\n{tried}{advice}")
+    error = DownloadError(
+        say("Could not get {name}. Tried:\n{tried}{advice}", name=name, tried=tried, advice=advice)
+    )
     error.failures = failures
     return error
 
 
 def _advice(file: PublicFile, cached: Path) -> str:
-    origin = f" (the source archive of {file.requirement})" if file.requirement else ""
-    packed = ", still packed," if file.requirement else ""
-    return (
-        "Check your connection and `python -m pip config list`, then try again. "
-        f"Or get {file.name}{origin} some other way, and put it{packed} at\n"
-        f"  {cached}\nIts SHA-256 must be {file.sha256}."
+    origin = (
+        say(" (the source archive of {requirement})", requirement=file.requirement)
+        if file.requirement
+        else ""
+    )
+    packed = say(", still packed,") if file.requirement else ""
+    return say(
+        "Check your connection and `python -m pip config list`, then try again. Or get "
+        "{name}{origin} some other way, and put it{packed} at\n"
+        "  {cached}\n"
+        "Its SHA-256 must be {sha256}.",
+        name=file.name,
+        origin=origin,
+        packed=packed,
+        cached=cached,
+        sha256=file.sha256,
     )
 
 

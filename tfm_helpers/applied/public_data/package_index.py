@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
+from ...support.language import say
+
 Settings = dict[str, str]
 
 DEFAULT_INDEX = "the default index"  # unearth knows its address
@@ -83,7 +85,9 @@ def read_archive(place: Place, requirement: str, filename: str, settings: Settin
     for link in links:
         if link.filename == filename:
             return read_url(link.url_without_fragment, settings, index=address)
-    raise LookupError(complaints[-1] if complaints else f"does not list {filename}")
+    raise LookupError(
+        complaints[-1] if complaints else say("does not list {filename}", filename=filename)
+    )
 
 
 def read_url(url: str, settings: Settings, index: str | None = None) -> bytes:

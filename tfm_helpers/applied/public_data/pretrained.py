@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from ...support.language import say
 from ...support.progress_bars import progress
 from .download import DownloadError, PublicFile, cache_folder, failed, fetch, mirror_folder, reason
 from .package_index import without_spare_socks
@@ -79,8 +80,14 @@ def load_bert(folder: Folder | None = None) -> tuple["BertTokenizer", "BertForMa
     )
     if len(tokeniser) != model.config.vocab_size:
         raise ValueError(
-            f"The vocabulary in {found} has {len(tokeniser)} tokens, but the model has "
-            f"{model.config.vocab_size}.\n{_CUT_SHORT}"
+            say(
+                "The vocabulary in {found} has {tokens} tokens, but the model has {expected}.\n"
+                "{cut_short}",
+                found=found,
+                tokens=len(tokeniser),
+                expected=model.config.vocab_size,
+                cut_short=say(_CUT_SHORT),
+            )
         )
     return tokeniser, model
 
@@ -105,9 +112,13 @@ def _load(
             tokeniser, model = getattr(transformers, reader), getattr(transformers, kind)
         except ImportError as error:
             raise ModuleNotFoundError(
-                f"{wanted.name} needs the library transformers ({reason(error)}). In the course's "
-                'folder, run `python run.py install pretrained` or `pip install ".[pretrained]"`, '
-                "and then restart the kernel.",
+                say(
+                    "{name} needs the library transformers ({reason}). In the course's folder, "
+                    'run `python run.py install pretrained` or `pip install ".[pretrained]"`, and '
+                    "then restart the kernel.",
+                    name=wanted.name,
+                    reason=reason(error),
+                ),
                 name="transformers",
             ) from None
     found = find(wanted, folder)
@@ -120,7 +131,12 @@ def _load(
             )
     except Exception as error:  # each library has errors of its own for a damaged file
         raise ValueError(
-            f"Could not read the model in {found}: {reason(error)}\n{_CUT_SHORT}"
+            say(
+                "Could not read the model in {found}: {reason}\n{cut_short}",
+                found=found,
+                reason=reason(error),
+                cut_short=say(_CUT_SHORT),
+            )
         ) from error
     if missing := sorted(report["missing_keys"]):  # transformers leaves these random
         raise ValueError(
@@ -154,8 +170,13 @@ def find(model: HubModel, folder: Folder | None = None) -> Path:
         given = Path(folder).expanduser().absolute()
         if missing := [name for name in model.sha256 if not (given / name).is_file()]:
             raise FileNotFoundError(
-                f"{given} lacks {', '.join(missing)}. Put those files of {model.name} there, "
-                "or name no folder, to have them downloaded."
+                say(
+                    "{given} lacks {files}. Put those files of {name} there, or name no folder, "
+                    "to have them downloaded.",
+                    given=given,
+                    files=", ".join(missing),
+                    name=model.name,
+                )
             )
         return given
     if found := local(model):
@@ -163,7 +184,7 @@ def find(model: HubModel, folder: Folder | None = None) -> Path:
     failures = [f"{place}: {_fault(model, place)}" for place in _folders(model)]
     if "://" in os.environ.get("TFM_DATA_MIRROR", ""):
         try:
-            for file in progress(model.files, f"downloading {model.folder}"):
+            for file in progress(model.files, say("downloading {name}", name=model.folder)):
                 fetch(file)
         except DownloadError as error:
             failures += error.failures[1:]  # the first is the cache, which is listed already
@@ -178,9 +199,15 @@ def find(model: HubModel, folder: Folder | None = None) -> Path:
     raise failed(
         f"{model.name} ({model.megabytes:.0f} MB)",
         failures,
-        "Check your connection and try again. Where the hub is blocked, set HF_ENDPOINT to the "
-        f"address of a mirror of it. Or get {', '.join(model.sha256)} some other way, and put them "
-        f"in\n  {cache_folder() / model.folder}\nFor another model, use {model.loader}(folder).",
+        say(
+            "Check your connection and try again. Where the hub is blocked, set HF_ENDPOINT to "
+            "the address of a mirror of it. Or get {files} some other way, and put them in\n"
+            "  {folder}\n"
+            "For another model, use {loader}(folder).",
+            files=", ".join(model.sha256),
+            folder=cache_folder() / model.folder,
+            loader=model.loader,
+        ),
     )
 
 
@@ -203,9 +230,11 @@ def _folders(model: HubModel) -> Iterator[Path]:
 def _fault(model: HubModel, folder: Path) -> str:
     """Why this folder will not do, or "" if it will."""
     if missing := [name for name in model.sha256 if not (folder / name).is_file()]:
-        return f"lacks {', '.join(missing)}"
+        return say("lacks {files}", files=", ".join(missing))
     wrong = [file.name for file in model.files if not file.is_at(folder / file.name)]
-    return f"wrong SHA-256 of {', '.join(wrong)}, so it was not used" if wrong else ""
+    return (
+        say("wrong SHA-256 of {files}, so it was not used", files=", ".join(wrong)) if wrong else ""
+    )
 
 
 def _from_hub(model: HubModel) -> Path:

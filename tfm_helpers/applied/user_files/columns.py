@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+from ...support.language import say
 from .header import ID_NAME, OWN, USUAL, find_header, fold, is_name, is_vague, rank
 from .table import Column, Row, Table, Unreadable, shape
 
@@ -46,7 +47,7 @@ class Profile:
         return rising and all(a < b for a, b in pairwise(numbers))
 
     def __str__(self) -> str:
-        example = f" (such as {self.values[-1][:20]!r})" if self.values else ""
+        example = say(" (such as {value!r})", value=self.values[-1][:20]) if self.values else ""
         return f"{repr(self.name) if self.name else self.number}{example}"
 
 
@@ -56,14 +57,14 @@ def find_columns(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
     if table.names is None and (place := find_header(table.rows, wanted, strict=True)) is not None:
         above = _take_header(table, place)
     if not any(row.filled for row in table.rows):
-        raise ValueError("It has no rows of data.")
+        raise ValueError(say("It has no rows of data."))
     found = _choose(table, wanted)
     if table.names is None and (place := _unknown_header(table, found)) is not None:
         above = _take_header(table, place)
     if table.delimiter == "," and wanted["text"] is None:
         _refuse_cut_sentences(table, found)
     if lost := [row.line for row in above if all(row.cell(c) for c in found.values())]:
-        table.notes.append(f"Left out {table.where(lost)}, above the header.")
+        table.notes.append(say("Left out {where}, above the header.", where=table.where(lost)))
     return found
 
 
@@ -106,13 +107,15 @@ def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
     ]
     if width < len(wanted):
         raise ValueError(
-            "It has only one column, and each row needs a text and a label, with a tab, a comma "
-            "or a semicolon between them. If something else stands there, name it with "
-            "delimiter=. For a file with no labels, use read_texts."
+            say(
+                "It has only one column, and each row needs a text and a label, with a tab, a "
+                "comma or a semicolon between them. If something else stands there, name it with "
+                "delimiter=. For a file with no labels, use read_texts."
+            )
         )
     found = {role: given_column(columns, role, c) for role, c in wanted.items() if c is not None}
     if len(set(found.values())) < len(found):
-        raise ValueError("text= and label= name the same column.")
+        raise ValueError(say("text= and label= name the same column."))
     for by_contents in (False, True):
         for role in wanted:
             if role not in found:
@@ -127,8 +130,11 @@ def _choose(table: Table, wanted: dict[str, Column]) -> dict[str, int]:
         label = columns[found["label"]]
         if label.is_counter and len(label.values) > 2:  # the real label has joined the text
             raise ValueError(
-                f"Column {label} seems to number the rows. With a space as the delimiter, each "
-                "line must be one label and one text. If it is the label, name it with label=."
+                say(
+                    "Column {label} seems to number the rows. With a space as the delimiter, each "
+                    "line must be one label and one text. If it is the label, name it with label=.",
+                    label=label,
+                )
             )
     others = [column for column in columns if column.number not in found.values()]
     for role, number in found.items():
@@ -156,10 +162,16 @@ def given_column(columns: list[Profile], role: str, given: str | int) -> int:
             column for column in columns if fold(column.name) == fold(given)
         ]
     if len(matches) != 1:
-        problem = "matches several columns" if matches else "matches no column"
+        problem = say("matches several columns") if matches else say("matches no column")
         raise ValueError(
-            f"{role}={given!r} {problem}. Give a name, or a number counted from 0. "
-            f"The columns are {_listed(columns)}."
+            say(
+                "{role}={given!r} {problem}. Give a name, or a number counted from 0. The columns "
+                "are {columns}.",
+                role=role,
+                given=given,
+                problem=problem,
+                columns=_listed(columns),
+            )
         )
     return matches[0].number
 
@@ -215,21 +227,30 @@ def _label(columns: list[Profile], role: str) -> list[Profile]:
 def _unclear(role: str, likely: list[Profile], columns: list[Profile]) -> ValueError:
     if not likely:
         return ValueError(
-            f"No column looks like the {role}. The columns are {_listed(columns)}. "
-            f"Pass {role}= with a name, or a number counted from 0."
+            say(
+                "No column looks like the {role}. The columns are {columns}. Pass {role}= with a "
+                "name, or a number counted from 0.",
+                role=role,
+                columns=_listed(columns),
+            )
         )
     names = [column.name for column in columns]
     example = (
         likely[0].name if names.count(likely[0].name) == 1 and likely[0].name else likely[0].number
     )
     return ValueError(
-        f"The {role} is ambiguous: it could be any of the columns {_listed(likely)}. "
-        f"Choose one, as in {role}={example!r}."
+        say(
+            "The {role} is ambiguous: it could be any of the columns {columns}. Choose one, as in "
+            "{role}={example!r}.",
+            role=role,
+            columns=_listed(likely),
+            example=example,
+        )
     )
 
 
 def _listed(columns: list[Profile]) -> str:
-    return ", ".join(map(str, columns[:12])) + " and more" * (len(columns) > 12)
+    return ", ".join(map(str, columns[:12])) + say(" and more") * (len(columns) > 12)
 
 
 def _refuse_cut_sentences(table: Table, found: dict[str, int]) -> None:
@@ -243,8 +264,13 @@ def _refuse_cut_sentences(table: Table, found: dict[str, int]) -> None:
         half = Profile(other, "", [cell for cell in halves if cell])
         if 2 * len(half.values) > len(rows) and not (half.mostly(CODE) or half.is_stamp):
             raise ValueError(
-                f"The text is ambiguous: column {half} may be a part of it, cut off at a comma. "
-                f"Put quotes around the texts, or pass text={text} if the columns are separate."
+                say(
+                    "The text is ambiguous: column {half} may be a part of it, cut off at a "
+                    "comma. Put quotes around the texts, or pass text={text} if the columns are "
+                    "separate.",
+                    half=half,
+                    text=text,
+                )
             )
 
 
@@ -259,12 +285,21 @@ def _unknown_header(table: Table, found: dict[str, int]) -> int | None:
     confirm = ", ".join(f"{role}={first.cell(column)[:60]!r}" for role, column in found.items())
     if verdict:
         table.notes.append(
-            f"{where} was taken for a header. To confirm that, pass {confirm}. "
-            "If it is data, add a header row above it."
+            say(
+                "{where} was taken for a header. To confirm that, pass {confirm}. If it is data, "
+                "add a header row above it.",
+                where=where,
+                confirm=confirm,
+            )
         )
     elif verdict is None and not table.plain:
         table.notes.append(
-            f"{where} is unlike the other rows, but was kept. If it is a header, pass {confirm}."
+            say(
+                "{where} is unlike the other rows, but was kept. If it is a header, pass "
+                "{confirm}.",
+                where=where,
+                confirm=confirm,
+            )
         )
     return table.rows.index(first) if verdict else None
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from typing import Literal
 
+from ...support.language import say
 from .header import find_header
 from .table import Column, Row, Table, clean, shape
 
@@ -27,8 +28,11 @@ def read_delimited(text: str, suffix: str, wanted: dict[str, Column], given: str
         csv.field_size_limit(limit)
     if table.doubtful:
         raise ValueError(
-            f"Two quotes make one text of lines {table.doubtful}, which look like separate rows. "
-            "If they are, delete the two quotes. If they are one text, save the file as .xlsx."
+            say(
+                "Two quotes make one text of lines {lines}, which look like separate rows. If "
+                "they are, delete the two quotes. If they are one text, save the file as .xlsx.",
+                lines=table.doubtful,
+            )
         )
     return table
 
@@ -38,8 +42,11 @@ def _find_delimiter(lines: list[str], suffix: str, wanted: dict[str, Column]) ->
     start = [line for line in lines[:5000] if line.strip()][:300]
     if start and FASTTEXT.search(start[0]):
         raise ValueError(
-            "It is in fastText's format, with __label__ before each label. If each line starts "
-            'with one label, read it with delimiter=" ", text=1. Otherwise save it as .csv.'
+            say(
+                "It is in fastText's format, with __label__ before each label. If each line "
+                'starts with one label, read it with delimiter=" ", text=1. Otherwise save it as '
+                ".csv."
+            )
         )
     tables = {delimiter: _parse(start, delimiter) for delimiter in DELIMITERS}
     headed = {}
@@ -72,8 +79,12 @@ def _refuse_other_delimiter(lines: list[str]) -> None:
     for signs, count in Counter(signs for each in found for signs in each).most_common(1):
         if count > max(1, 0.8 * len(lines)) and not re.fullmatch(r"!+|;+|_+|\|+", signs):
             raise ValueError(
-                f"Nearly every line holds {signs!r}. If that divides the columns, pass "
-                f'delimiter={signs!r}. If not, name the right one, or "\\t" for a single column.'
+                say(
+                    "Nearly every line holds {signs!r}. If that divides the columns, pass "
+                    'delimiter={signs!r}. If not, name the right one, or "\\t" for a single '
+                    "column.",
+                    signs=signs,
+                )
             )
 
 
@@ -89,8 +100,12 @@ def _most_regular(tables: dict[str, Table]) -> str:
     best, second = sorted(tables, key=score, reverse=True)[:2]
     if score(best) == score(second):
         raise ValueError(
-            f"Both {best!r} and {second!r} could be its delimiter. "
-            f"Name the right one, as in delimiter={second!r}."
+            say(
+                "Both {best!r} and {second!r} could be its delimiter. Name the right one, as in "
+                "delimiter={second!r}.",
+                best=best,
+                second=second,
+            )
         )
     return best
 
@@ -120,8 +135,11 @@ def _parse(lines: list[str], delimiter: str, start: int = 0) -> Table:
         _restore_quotations(table)
     elif stray:
         table.notes.append(
-            f"A quote is not closed where it should be on {table.where(sorted(stray))}, and was "
-            "kept as part of the text. Check for a stray quote, or a file that was cut short."
+            say(
+                "A quote is not closed where it should be on {where}, and was kept as part of the "
+                "text. Check for a stray quote, or a file that was cut short.",
+                where=table.where(sorted(stray)),
+            )
         )
     return table
 
@@ -174,17 +192,25 @@ def _free_swallowed_rows(table: Table) -> list[int]:
             freed[row.line] = [_as_typed(number, line, table.delimiter) for number, line in lines]
             if verdict != "surely":
                 table.notes.append(
-                    f"The quote on line {row.line} was taken for a stray one, and the lines up to "
-                    "the next quote for rows. If they are one text, save the file as .xlsx."
+                    say(
+                        "The quote on line {line} was taken for a stray one, and the lines up to "
+                        "the next quote for rows. If they are one text, save the file as .xlsx.",
+                        line=row.line,
+                    )
                 )
         elif verdict == "probably":
-            table.doubtful = table.doubtful or f"{row.line} to {lines[-1][0]}"
+            table.doubtful = table.doubtful or say(
+                "{first} to {last}", first=row.line, last=lines[-1][0]
+            )
         elif verdict == "possibly":
             kept.append(row.line)
     if kept:
         table.notes.append(
-            f"A text in quotes runs on from {table.where(kept)} over several lines, and was read "
-            "as one. If those lines are separate rows, delete the quotes."
+            say(
+                "A text in quotes runs on from {where} over several lines, and was read as one. "
+                "If those lines are separate rows, delete the quotes.",
+                where=table.where(kept),
+            )
         )
     table.rows = [part for row in table.rows for part in freed.get(row.line, [row])]
     return list(freed)

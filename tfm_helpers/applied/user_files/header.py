@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from ...support.language import say
 from .table import Column, Row, shape
 
 VAGUE = "target topic tag type cat rating 类型 類型 主题 主題 评分 評分"  # often not the label
@@ -82,9 +83,13 @@ def find_header(rows: Sequence[Row], wanted: dict[str, Column], strict: bool = F
     if lower and wanted["text"] is None:
         if strict:
             raise ValueError(
-                f"Line {lower[-1].line}, {lower[-1].cells[:6]}, may be the header, or a row of "
-                "data. If it is the header, pass text= with the name of the column of texts. If "
-                "not, pass the name in the real header, or the column's number, counted from 0."
+                say(
+                    "Line {line}, {cells}, may be the header, or a row of data. If it is the "
+                    "header, pass text= with the name of the column of texts. If not, pass the "
+                    "name in the real header, or the column's number, counted from 0.",
+                    line=lower[-1].line,
+                    cells=lower[-1].cells[:6],
+                )
             )
         return rows.index(lower[-1])
     return rows.index(upper[0]) if upper else None

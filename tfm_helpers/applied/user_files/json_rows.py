@@ -3,6 +3,7 @@
 import json
 import re
 
+from ...support.language import say
 from .table import Row, Table, Unreadable, clean
 
 MAX_KEYS = 1000
@@ -29,13 +30,23 @@ def _values(text: str) -> list[tuple[int, object]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            begun = f", in the value that starts on line {line}" * (1 < line < error.lineno)
+            begun = say(", in the value that starts on line {line}", line=line) * (
+                1 < line < error.lineno
+            )
             raise ValueError(
-                f"It is not valid JSON at line {error.lineno}, column {error.colno}{begun} "
-                f"({error.msg.removesuffix(' at')}). Repair it there, or export it again."
+                say(
+                    "It is not valid JSON at line {line}, column {column}{begun} ({reason}). "
+                    "Repair it there, or export it again.",
+                    line=error.lineno,
+                    column=error.colno,
+                    begun=begun,
+                    reason=error.msg.removesuffix(" at"),
+                )
             ) from None
         except RecursionError:
-            raise ValueError(f"Its JSON is nested too deeply. {SHAPES}") from None
+            raise ValueError(
+                say("Its JSON is nested too deeply. {shapes}", shapes=say(SHAPES))
+            ) from None
         values.append((line, value))
     return values
 
@@ -58,7 +69,7 @@ def _records(value: object) -> list[object]:
     if isinstance(value, list):
         return value
     if not isinstance(value, dict):
-        raise ValueError(f"It holds a single JSON value. {SHAPES}")
+        raise ValueError(say("It holds a single JSON value. {shapes}", shapes=say(SHAPES)))
     parts = list(value.values())
     tables = [
         key
@@ -66,7 +77,12 @@ def _records(value: object) -> list[object]:
         if isinstance(part, list) and part and all(isinstance(row, list | dict) for row in part)
     ]
     if len(tables) > 1:
-        raise ValueError(f"It holds several lists of rows: {tables}. Save each in its own file.")
+        raise ValueError(
+            say(
+                "It holds several lists of rows: {tables}. Save each in its own file.",
+                tables=tables,
+            )
+        )
     if tables:  # {"data": [...]}, with the names beside it if pandas wrote it
         rows, names = value[tables[0]], value.get("columns")
         named = isinstance(names, list) and all(
@@ -78,7 +94,13 @@ def _records(value: object) -> list[object]:
     if all(isinstance(part, list) for part in parts):  # a list for each column
         if len({len(part) for part in parts}) > 1:
             lengths = {key: len(part) for key, part in value.items()}
-            raise ValueError(f"Its columns differ in length: {lengths!r:.200}. {SHAPES}")
+            raise ValueError(
+                say(
+                    "Its columns differ in length: {lengths!r:.200}. {shapes}",
+                    lengths=lengths,
+                    shapes=say(SHAPES),
+                )
+            )
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     if all(isinstance(part, dict) for part in parts):
         inner = dict.fromkeys(key for part in parts for key in part)
@@ -94,11 +116,24 @@ def _table(records: list[tuple[int, object]], unit: str) -> Table:
         return Table([Row(number, [_cell(v) for v in values]) for number, values in lists], unit)
     for number, record in records:
         if record is not None and not isinstance(record, dict):
-            raise ValueError(f"Its {unit} {number} is not an object, as others are. {SHAPES}")
+            where = Table([], unit).where([number])
+            raise ValueError(
+                say(
+                    "Its {where} is not an object, as others are. {shapes}",
+                    where=where,
+                    shapes=say(SHAPES),
+                )
+            )
     objects = [(n, record if isinstance(record, dict) else {}) for n, record in records]
     keys = list(dict.fromkeys(key for _, record in objects for key in record))
     if len(keys) > MAX_KEYS:
-        raise ValueError(f"Its objects have {len(keys):,} different keys. {SHAPES}")
+        raise ValueError(
+            say(
+                "Its objects have {count:,} different keys. {shapes}",
+                count=len(keys),
+                shapes=say(SHAPES),
+            )
+        )
     rows = [Row(n, [_cell(record.get(key)) for key in keys]) for n, record in objects]
     return Table(rows, unit, names=[clean(key) for key in keys])
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ...support.language import say
+
 MAX_BYTES = 200_000_000
 NOT_TEXT = "It is not a text file, or it is damaged. Save the data as .csv or .xlsx."
 OTHER_FORMATS = {
@@ -31,33 +33,49 @@ def opened(path: str | os.PathLike[str]) -> Iterator[tuple[Path, bytes]]:
     file = Path(path).expanduser()
     if not file.exists():
         raise FileNotFoundError(
-            f"There is no file '{file}'. A relative path starts from '{Path.cwd()}'."
+            say(
+                "There is no file '{file}'. A relative path starts from '{folder}'.",
+                file=file,
+                folder=Path.cwd(),
+            )
         )
     try:
         yield file, _read_bytes(file)
     except ValueError as error:
-        raise ValueError(f"Cannot read '{file.name or file}'. {error}") from error.__cause__
+        raise ValueError(
+            say("Cannot read '{name}'. {error}", name=file.name or file, error=error)
+        ) from error.__cause__
 
 
 def _read_bytes(file: Path) -> bytes:
     if file.is_dir() and any(file.glob("*/[!.]*")):
         raise ValueError(
-            "It is a folder of folders. If there is a folder for each class and a file for each "
-            "text, make the rows yourself:\n"
-            f'  [(f.read_text("utf-8"), f.parent.name) for f in sorted(Path({str(file)!r})'
-            '.glob("*/*.txt"))]\nOtherwise name one file.'
+            say(
+                "It is a folder of folders. If there is a folder for each class and a file for "
+                "each text, make the rows yourself:\n"
+                '  [(f.read_text("utf-8"), f.parent.name) for f in '
+                'sorted(Path({folder!r}).glob("*/*.txt"))]\n'
+                "Otherwise name one file.",
+                folder=str(file),
+            )
         )
     if not file.is_file():
-        raise ValueError("It is a folder, or something else that is not a file. Name one file.")
+        raise ValueError(
+            say("It is a folder, or something else that is not a file. Name one file.")
+        )
     if (size := file.stat().st_size) > MAX_BYTES:
         raise ValueError(
-            f"It has {size:,} bytes, and the limit is {MAX_BYTES // 10**6} MB. "
-            "Save a random sample of its rows, or only the text and label columns."
+            say(
+                "It has {size:,} bytes, and the limit is {limit} MB. Save a random sample of its "
+                "rows, or only the text and label columns.",
+                size=size,
+                limit=MAX_BYTES // 10**6,
+            )
         )
     data = file.read_bytes()
     for start, advice in OTHER_FORMATS.items():
         if data.startswith(start):
-            raise ValueError(advice)
+            raise ValueError(say(advice))
     return data
 
 
@@ -76,18 +94,28 @@ def to_text(data: bytes, encoding: str | None) -> str:
     try:
         text = data.decode(chosen)
     except LookupError:
-        raise ValueError(f'There is no encoding={encoding!r}. Try "gb18030" or "big5".') from None
+        raise ValueError(
+            say('There is no encoding={encoding!r}. Try "gb18030" or "big5".', encoding=encoding)
+        ) from None
     except UnicodeDecodeError as error:
         if not guess and b"\0" in data:
-            raise ValueError(f"{NOT_TEXT} If it is text, name its encoding=.") from None
+            raise ValueError(
+                say("{not_text} If it is text, name its encoding=.", not_text=say(NOT_TEXT))
+            ) from None
         line = _unix_lines(data[: error.start].decode(chosen, "replace")).count("\n") + 1
         raise ValueError(
-            f"Line {line} is not valid {chosen}, so the file has another encoding or is damaged "
-            'there. Repair the line, or name the encoding: encoding="gb18030" for GBK, "cp950" '
-            'for Big5, "cp1252" for Western European, or "cp932" for Shift-JIS.'
+            say(
+                "Line {line} is not valid {chosen}, so the file has another encoding or is "
+                'damaged there. Repair the line, or name the encoding: encoding="gb18030" for '
+                'GBK, "cp950" for Big5, "cp1252" for Western European, or "cp932" for Shift-JIS.',
+                line=line,
+                chosen=chosen,
+            )
         ) from None
     if 10 * text.count("\0") > len(text):
-        raise ValueError(f"{NOT_TEXT} If it is text, name its encoding=.")
+        raise ValueError(
+            say("{not_text} If it is text, name its encoding=.", not_text=say(NOT_TEXT))
+        )
     return _unix_lines(text.lstrip("\ufeff").rstrip("\x1a"))  # DOS ends a file with Ctrl-Z
 
 

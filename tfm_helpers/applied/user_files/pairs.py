@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from itertools import count
 
+from ...support.language import say
 from .columns import Profile, given_column
 from .header import ID_NAME, MAX_TITLE_ROWS, fold, is_name
 from .opening import opened, to_text
@@ -64,20 +65,27 @@ def _side_by_side(
         with opened(path) as (file, data):
             lines = [clean(line) for line in to_text(data, encoding).split("\n")]
             if not any(lines):
-                raise ValueError("It has no text.")
+                raise ValueError(say("It has no text."))
         while not lines[-1]:
             lines.pop()
         names.append(file.name)
         sides.append(lines)
     if len(sides[0]) != len(sides[1]):
         lone = [n for n, a, b in zip(count(1), *sides) if bool(a) != bool(b)]
-        hint = f" Line {lone[0]} is empty in only one of them." if lone else ""
+        hint = say(" Line {line} is empty in only one of them.", line=lone[0]) if lone else ""
         raise ValueError(
-            f"'{names[0]}' has {len(sides[0]):,} lines and '{names[1]}' has {len(sides[1]):,}, so "
-            f"they cannot be paired line by line.{hint} Look for a missing line, or a line break "
-            "inside a text."
+            say(
+                "'{first}' has {lines:,} lines and '{second}' has {others:,}, so they cannot be "
+                "paired line by line.{hint} Look for a missing line, or a line break inside a "
+                "text.",
+                first=names[0],
+                lines=len(sides[0]),
+                second=names[1],
+                others=len(sides[1]),
+                hint=hint,
+            )
         )
-    return " and ".join(names), Table([Row(n, [a, b]) for n, a, b in zip(count(1), *sides)])
+    return say(" and ").join(names), Table([Row(n, [a, b]) for n, a, b in zip(count(1), *sides)])
 
 
 def _take_header(table: Table, wanted: dict[str, Column]) -> None:
@@ -86,9 +94,11 @@ def _take_header(table: Table, wanted: dict[str, Column]) -> None:
     full = [row for row in table.rows if row.filled > 1]
     if not full:
         raise ValueError(
-            "No row has both a source and a target, with a tab or a comma between them. If "
-            "something else stands there, name it with delimiter=. If the targets are in another "
-            "file, pass both paths."
+            say(
+                "No row has both a source and a target, with a tab or a comma between them. If "
+                "something else stands there, name it with delimiter=. If the targets are in "
+                "another file, pass both paths."
+            )
         )
     if table.names is not None:
         return
@@ -101,13 +111,19 @@ def _take_header(table: Table, wanted: dict[str, Column]) -> None:
         numbered = row is full[0] and cells == [str(n) for n in range(len(cells))]  # by pandas
         if given <= set(cells) if given else known > 1 or numbered:
             if above := [other.line for other in full if other.line < row.line]:
-                table.notes.append(f"Left out {table.where(above)}, above the header.")
+                table.notes.append(
+                    say("Left out {where}, above the header.", where=table.where(above))
+                )
             table.names, table.rows = row.cells, table.rows[table.rows.index(row) + 1 :]
             return
     if plain[0] and sentences:
         table.notes.append(
-            f"{table.where([full[0].line]).capitalize()}, {full[0].cells[:6]}, was kept as a pair. "
-            "If it is a header, pass its names as source= and target=."
+            say(
+                "{where}, {cells}, was kept as a pair. If it is a header, pass its names as "
+                "source= and target=.",
+                where=table.where([full[0].line]).capitalize(),
+                cells=full[0].cells[:6],
+            )
         )
 
 
@@ -115,7 +131,7 @@ def _sides(table: Table, wanted: dict[str, Column]) -> tuple[int, int, int]:
     """The columns of the source and the target, and the number of cells in a sound row."""
     rows, names = table.sample(), Row(0, table.names or [])
     if not rows:
-        raise ValueError("It has no rows of data.")
+        raise ValueError(say("It has no rows of data."))
     columns = [
         Profile(c, names.cell(c), [row.cell(c) for row in rows if row.cell(c)])
         for c in range(max(len(row.cells) for row in [names, *rows]))
@@ -136,13 +152,16 @@ def _sides(table: Table, wanted: dict[str, Column]) -> tuple[int, int, int]:
         free = [column for column in free if fold(column.name) in NAMES]
     if missing and len(free) != len(missing):
         raise ValueError(
-            f"It is not clear which columns hold the pairs: {', '.join(map(str, columns[:12]))}. "
-            "Pass source= and target=, each a name or a number counted from 0. If a text was cut "
-            "at a comma, put quotes around it, or tabs between the columns."
+            say(
+                "It is not clear which columns hold the pairs: {columns}. Pass source= and "
+                "target=, each a name or a number counted from 0. If a text was cut at a comma, "
+                "put quotes around it, or tabs between the columns.",
+                columns=", ".join(map(str, columns[:12])),
+            )
         )
     found |= {role: column.number for role, column in zip(missing, free, strict=False)}
     if found["source"] == found["target"]:
-        raise ValueError("source= and target= name the same column.")
+        raise ValueError(say("source= and target= name the same column."))
     return found["source"], found["target"], 1 + max(*found.values(), *(c.number for c in used))
 
 
@@ -160,9 +179,16 @@ def _collect(table: Table, source: int, target: int, width: int) -> Pairs:
             pairs.append(pair)
         elif row.filled:
             dropped["no target" if pair[0] else "no source"].append(row.line)
-    reasons = "; ".join(f"{table.where(lines)}: {why}" for why, lines in dropped.items())
+    reasons = table.reasons(dropped)
     if not pairs:
-        raise ValueError(f"No row holds a pair ({reasons}).")
+        raise ValueError(say("No row holds a pair ({reasons}).", reasons=reasons))
     if lost := sum(map(len, dropped.values())):
-        table.notes.append(f"Dropped {lost:,} of {lost + len(pairs):,} rows ({reasons}).")
+        table.notes.append(
+            say(
+                "Dropped {lost:,} of {count:,} rows ({reasons}).",
+                lost=lost,
+                count=lost + len(pairs),
+                reasons=reasons,
+            )
+        )
     return pairs

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median_low
 from typing import TypeVar
 
+from ...support.language import say
 from .columns import NUMBER, find_columns, usual_width
 from .delimited import read_delimited
 from .header import fold
@@ -102,7 +103,7 @@ def read_table(
     if data.startswith(b"PK\x03\x04"):  # the contents decide, because file names often lie
         table = read_workbook(data, sheet, wanted)
     elif sheet is not None:
-        raise ValueError("It is not a workbook, so it has no sheets. Leave out sheet=.")
+        raise ValueError(say("It is not a workbook, so it has no sheets. Leave out sheet=."))
     else:
         table = _text_table(to_text(data, encoding), file.suffix.lower(), wanted, delimiter)
     if OUR_CSV.match(data):
@@ -114,7 +115,7 @@ def _text_table(text: str, suffix: str, wanted: dict[str, Column], delimiter: st
     if delimiter is None:
         if MARKUP_START.match(text):
             raise ValueError(
-                "It is a web page or XML, not a table. Save the data as .csv or .xlsx."
+                say("It is a web page or XML, not a table. Save the data as .csv or .xlsx.")
             )
         tabbed = "\t" in text.partition("\n")[0].strip()
         if suffix in (".json", ".jsonl", ".ndjson") or (JSON_START.match(text) and not tabbed):
@@ -145,11 +146,20 @@ def _pairs(table: Table, found: dict[str, int]) -> list[tuple[str, str]]:
             continue
         dropped[reason].append(row.line)
     if dropped:
-        count = sum(map(len, dropped.values()))
-        reasons = "; ".join(f"{table.where(lines)}: {why}" for why, lines in dropped.items())
+        lost = sum(map(len, dropped.values()))
+        reasons = table.reasons(dropped)
         if not pairs:
-            raise ValueError(f"No row can be used ({reasons}). Check text= and label=.")
-        table.notes.append(f"Dropped {count:,} of {count + len(pairs):,} rows ({reasons}).")
+            raise ValueError(
+                say("No row can be used ({reasons}). Check text= and label=.", reasons=reasons)
+            )
+        table.notes.append(
+            say(
+                "Dropped {lost:,} of {count:,} rows ({reasons}).",
+                lost=lost,
+                count=lost + len(pairs),
+                reasons=reasons,
+            )
+        )
     _note_look_alikes(table, (label for _, label in pairs))
     return pairs
 
@@ -166,7 +176,9 @@ def _texts(table: Table, found: dict[str, int]) -> list[str]:
     while not rows[-1][0].filled:
         rows.pop()
     if wide := [row.line for row, sound in rows if not sound]:
-        raise ValueError(f"On {table.where(wide)} there are {TOO_WIDE}.")
+        raise ValueError(
+            say("On {where} there are {too_wide}.", where=table.where(wide), too_wide=say(TOO_WIDE))
+        )
     texts, empty = [], defaultdict(list)
     for row, _ in rows:
         text = row.cell(found["text"])
@@ -175,11 +187,16 @@ def _texts(table: Table, found: dict[str, int]) -> list[str]:
         if not text or isinstance(text, Unreadable):
             empty[text or "no text"].append(row.line)
         texts.append("" if isinstance(text, Unreadable) else text)
-    reasons = "; ".join(f"{table.where(lines)}: {why}" for why, lines in empty.items())
+    reasons = table.reasons(empty)
     if not any(texts):
-        raise ValueError(f"No row has a text ({reasons}). Check text=.")
+        raise ValueError(say("No row has a text ({reasons}). Check text=.", reasons=reasons))
     if empty:
-        table.notes.append(f"Some rows were read as empty texts, to keep their places ({reasons}).")
+        table.notes.append(
+            say(
+                "Some rows were read as empty texts, to keep their places ({reasons}).",
+                reasons=reasons,
+            )
+        )
     return texts
 
 
@@ -228,13 +245,20 @@ def _mend(table: Table, found: dict[str, int]) -> list[tuple[Row, bool]]:
             rows.append((row, False))
     if mended and table.delimiter != " ":
         table.notes.append(
-            f"There are too many cells on {table.where(mended)}. "
-            f"The extra {table.delimiter!r} was taken to be part of the text."
+            say(
+                "There are too many cells on {where}. The extra {delimiter!r} was taken to be "
+                "part of the text.",
+                where=table.where(mended),
+                delimiter=table.delimiter,
+            )
         )
     if beyond:
         table.notes.append(
-            f"On {table.where(beyond)}, cells to the right of the table were not read. "
-            "Check that they are not the rest of a text."
+            say(
+                "On {where}, cells to the right of the table were not read. Check that they are "
+                "not the rest of a text.",
+                where=table.where(beyond),
+            )
         )
     return rows
 
@@ -255,8 +279,11 @@ def _note_cut_texts(table: Table, text: int, width: int) -> None:
     cut = [row.line for row in table.rows if seems_cut(row)]
     if 0 < 4 * len(cut) < len(table.rows):
         table.notes.append(
-            f"The text on {table.where(cut)} may have been cut at a comma, with its end in the "
-            "next column. If so, put quotes around it."
+            say(
+                "The text on {where} may have been cut at a comma, with its end in the next "
+                "column. If so, put quotes around it.",
+                where=table.where(cut),
+            )
         )
 
 
@@ -274,8 +301,13 @@ def _note_look_alikes(table: Table, labels: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for label in dict.fromkeys(labels):
         spellings[fold(label).removesuffix(".0")].append(label)
-    if alike := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+    if alike := [
+        say(" and ").join(map(repr, group)) for group in spellings.values() if len(group) > 1
+    ]:
         table.notes.append(
-            f"Some labels differ only in case, width or a final .0, and were kept apart: "
-            f"{'; '.join(alike[:10])}. If they mean the same, spell them the same."
+            say(
+                "Some labels differ only in case, width or a final .0, and were kept apart: "
+                "{labels}. If they mean the same, spell them the same.",
+                labels="; ".join(alike[:10]),
+            )
         )

@@ -2,13 +2,20 @@
 
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from ...support.language import say
 
 Column = str | int | None  # a name, a number counted from 0, or "find it"
 
 SAMPLE = 2000  # rows that are enough to tell what a column holds
+UNITS = {
+    "line": ("line {numbers}", "lines {numbers}"),
+    "row": ("row {numbers}", "rows {numbers}"),
+    "item": ("item {numbers}", "items {numbers}"),
+}
 
 
 class Unreadable(str):
@@ -45,8 +52,16 @@ class Table:
 
     def where(self, lines: Sequence[int]) -> str:
         """Such as "line 3", or "lines 3, 8, 9"."""
-        more = f" and {len(lines) - 20:,} more" if len(lines) > 20 else ""
-        return f"{self.unit}{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:20]))}{more}"
+        more = say(" and {count:,} more", count=len(lines) - 20) if len(lines) > 20 else ""
+        numbers = say(", ").join(map(str, lines[:20]))
+        return say(UNITS[self.unit][len(lines) > 1], numbers=numbers) + more
+
+    def reasons(self, lines: Mapping[str, Sequence[int]]) -> str:
+        """Such as "line 3: no label; lines 8, 9: no text"."""
+        each = (
+            say("{where}: {text}", where=self.where(lines[why]), text=say(why)) for why in lines
+        )
+        return say("; ").join(each)
 
 
 def shape(cell: str) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 
+from ...support.language import say
 from .opening import opened, to_text
 
 Sentence = tuple[list[str], list[str]]  # its tokens, and their tags
@@ -43,8 +44,13 @@ def _sentences(lines: list[str], token: int, tag: int) -> list[Sentence]:
     width = max(widths, key=lambda width: (widths[width], width), default=2)
     if not (-width <= token < width and -width <= tag < width) or token % width == tag % width:
         raise ValueError(
-            f"token={token} and tag={tag} must be two of its columns, and its lines have {width}. "
-            "Each line needs a token and a tag, with spaces or a tab between them."
+            say(
+                "token={token} and tag={tag} must be two of its columns, and its lines have "
+                "{width}. Each line needs a token and a tag, with spaces or a tab between them.",
+                token=token,
+                tag=tag,
+                width=width,
+            )
         )
     sentences: list[Sentence] = [([], [])]
     for number, line in enumerate(lines, 1):
@@ -61,16 +67,25 @@ def _sentences(lines: list[str], token: int, tag: int) -> list[Sentence]:
             continue  # a comment above a sentence
         elif len(cells) != width:
             raise ValueError(
-                f"Line {number}, {line[:60]!r}, does not have the {width} columns of most lines. "
-                "Repair it. If tokens hold spaces, put tabs between the columns."
+                say(
+                    "Line {number}, {line!r}, does not have the {width} columns of most lines. "
+                    "Repair it. If tokens hold spaces, put tabs between the columns.",
+                    number=number,
+                    line=line[:60],
+                    width=width,
+                )
             )
         else:
             raise ValueError(
-                f'Line {number} has {cells[tag][:30]!r} where a tag such as "O" or "B-PER" should '
-                "be. Repair or delete the line, or name the column of tags with tag=."
+                say(
+                    'Line {number} has {found!r} where a tag such as "O" or "B-PER" should be. '
+                    "Repair or delete the line, or name the column of tags with tag=.",
+                    number=number,
+                    found=cells[tag][:30],
+                )
             )
     if not any(tokens for tokens, _ in sentences):
-        raise ValueError("It has no tokens.")
+        raise ValueError(say("It has no tokens."))
     return [sentence for sentence in sentences if sentence[0]]
 
 

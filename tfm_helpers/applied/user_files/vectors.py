@@ -8,6 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ...support.language import say
+
 # Not str.split: an ideographic or a non-breaking space is a token in many Chinese files.
 _GAP = re.compile(r"[ \t]+")
 
@@ -23,17 +25,25 @@ def read_vectors(
     """
     file = Path(path).expanduser()
     if not file.is_file():
-        raise FileNotFoundError(f"There is no file {file}. Give the path of the vectors' file.")
+        raise FileNotFoundError(
+            say("There is no file {file}. Give the path of the vectors' file.", file=file)
+        )
     try:
         with file.open(encoding=encoding) as lines:
             return _parse(lines, only, file.name)
     except UnicodeError:
         raise ValueError(
-            f"{file.name} is not {encoding} text. Name its encoding, as in encoding='gb18030' or "
-            "encoding='utf-16'. If it is compressed or binary, unpack it or save it as text."
+            say(
+                "{name} is not {encoding} text. Name its encoding, as in encoding='gb18030' or "
+                "encoding='utf-16'. If it is compressed or binary, unpack it or save it as text.",
+                name=file.name,
+                encoding=encoding,
+            )
         ) from None
     except LookupError:
-        raise ValueError(f"There is no encoding {encoding!r}. Try 'utf-8' or 'gb18030'.") from None
+        raise ValueError(
+            say("There is no encoding {encoding!r}. Try 'utf-8' or 'gb18030'.", encoding=encoding)
+        ) from None
 
 
 def _parse(lines: Iterable[str], only: Container[str] | None, name: str) -> dict[str, Tensor]:
@@ -56,13 +66,22 @@ def _parse(lines: Iterable[str], only: Container[str] | None, name: str) -> dict
             if token not in vectors and (only is None or token in only):
                 vectors[token] = _vector(fields[-width:])
         except ValueError as error:
-            raise ValueError(f"{name}, line {number}: {error}") from None
+            raise ValueError(
+                say("{name}, line {number}: {error}", name=name, number=number, error=error)
+            ) from None
     if not found:
-        raise ValueError(f"{name} holds no vectors. Each line must be a token and its numbers.")
+        raise ValueError(
+            say("{name} holds no vectors. Each line must be a token and its numbers.", name=name)
+        )
     if promised is not None and promised != found:
         raise ValueError(
-            f"The header of {name} promises {promised} vectors, but {found} follow. Download the "
-            "file again or, if you changed it on purpose, delete its first line."
+            say(
+                "The header of {name} promises {promised} vectors, but {found} follow. Download "
+                "the file again or, if you changed it on purpose, delete its first line.",
+                name=name,
+                promised=promised,
+                found=found,
+            )
         )
     return vectors
 
@@ -70,11 +89,15 @@ def _parse(lines: Iterable[str], only: Container[str] | None, name: str) -> dict
 def _token(fields: list[str], width: int) -> str:
     """All that stands before the numbers. A token may hold spaces, as "New York" does."""
     if width < 1:
-        raise ValueError("expected a token and then its numbers, with spaces between them.")
+        raise ValueError(say("expected a token and then its numbers, with spaces between them."))
     if len(fields) <= width or (len(fields) > width + 1 and _is_number(fields[-width - 1])):
         raise ValueError(
-            f"expected {width} numbers after the token, as the first line sets out, but found "
-            f"{len(fields) - 1}. Mend or delete one of the two lines."
+            say(
+                "expected {width} numbers after the token, as the first line sets out, but found "
+                "{found}. Mend or delete one of the two lines.",
+                width=width,
+                found=len(fields) - 1,
+            )
         )
     return " ".join(fields[:-width])
 
@@ -84,9 +107,13 @@ def _vector(fields: list[str]) -> Tensor:
         vector = torch.tensor([float(field) for field in fields])
     except ValueError:
         wrong = next(field for field in fields if not _is_number(field))
-        raise ValueError(f"{wrong!r:.40} is not a number such as -0.25. Mend the line.") from None
+        raise ValueError(
+            say("{wrong!r:.40} is not a number such as -0.25. Mend the line.", wrong=wrong)
+        ) from None
     if not vector.isfinite().all():
-        raise ValueError("the vector holds NaN or an infinite number. Mend or delete the line.")
+        raise ValueError(
+            say("the vector holds NaN or an infinite number. Mend or delete the line.")
+        )
     return vector
 
 

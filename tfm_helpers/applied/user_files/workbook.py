@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from typing import TYPE_CHECKING
 
+from ...support.language import say
 from .header import find_header
 from .table import Column, Row, Table, Unreadable, clean
 
@@ -30,15 +31,25 @@ def read_workbook(data: bytes, sheet: Column, wanted: dict[str, Column]) -> Tabl
         raise
     except Exception as error:  # zipfile, zlib, openpyxl and two XML parsers each have their own
         raise ValueError(
-            "It is a damaged workbook, or another kind of zip archive. "
-            "Unpack it, or save the data again as .xlsx or .csv."
+            say(
+                "It is a damaged workbook, or another kind of zip archive. Unpack it, or save the "
+                "data again as .xlsx or .csv."
+            )
         ) from error
     if unpacked > MAX_UNPACKED:
-        raise ValueError("It unpacks to more than 1 GB, which is the limit. Save a part of it.")
+        raise ValueError(
+            say("It unpacks to more than 1 GB, which is the limit. Save a part of it.")
+        )
     if sheet is not None:
         name = dict(enumerate(sheets)).get(sheet) if isinstance(sheet, int) else sheet
         if name not in sheets:
-            raise ValueError(f"It has no sheet={sheet!r}. Its sheets are {list(sheets)}.")
+            raise ValueError(
+                say(
+                    "It has no sheet={sheet!r}. Its sheets are {sheets}.",
+                    sheet=sheet,
+                    sheets=list(sheets),
+                )
+            )
         return Table(sheets[name], "row")
     used = [name for name, rows in sheets.items() if rows and name not in hidden]
     if len(used) < 2:
@@ -47,8 +58,18 @@ def read_workbook(data: bytes, sheet: Column, wanted: dict[str, Column]) -> Tabl
     wide = [name for name in used if sum(row.filled >= len(wanted) for row in sheets[name]) > 1]
     likely = [name for name in headed if name in wide] or wide
     if len(likely) != 1:
-        raise ValueError(f"It has several sheets: {used}. Choose one, as in sheet={used[0]!r}.")
-    note = f"Of the sheets {used}, only {likely[0]!r} was read. Choose with sheet=."
+        raise ValueError(
+            say(
+                "It has several sheets: {used}. Choose one, as in sheet={first!r}.",
+                used=used,
+                first=used[0],
+            )
+        )
+    note = say(
+        "Of the sheets {used}, only {chosen!r} was read. Choose with sheet=.",
+        used=used,
+        chosen=likely[0],
+    )
     return Table(sheets[likely[0]], "row", notes=[note])
 
 

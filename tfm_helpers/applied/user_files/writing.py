@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...support.atomic import write_atomically
+from ...support.language import say
 from ...support.rows import check_texts, refuse_table
 from .table import clean
 
@@ -36,7 +37,9 @@ def write_predictions(
     """
     file = Path(path).expanduser()
     if file.suffix.lower() not in (".csv", ".xlsx") or file.is_dir():
-        raise ValueError(f"path must name a file that ends in .xlsx or .csv; got '{file}'.")
+        raise ValueError(
+            say("path must name a file that ends in .xlsx or .csv; got '{file}'.", file=file)
+        )
     refuse_table(labels, "labels")
     refuse_table(confidence, "confidence")
     columns: dict[str, list[str] | list[float]] = {"text": check_texts(texts)}
@@ -78,7 +81,11 @@ def _xlsx(rows: Rows) -> bytes:
     from openpyxl.cell import WriteOnlyCell
 
     if len(rows) > MAX_ROWS:
-        raise ValueError(f"A sheet holds {MAX_ROWS - 1:,} rows at most. Write a .csv file instead.")
+        raise ValueError(
+            say(
+                "A sheet holds {rows:,} rows at most. Write a .csv file instead.", rows=MAX_ROWS - 1
+            )
+        )
     rows = [[_escape(v, n) if isinstance(v, str) else v for v in row] for n, row in enumerate(rows)]
     book = Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
@@ -98,8 +105,12 @@ def _escape(cell: str, row: int) -> str:
     cell = NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", cell)
     if len(cell) > MAX_CELL:
         raise ValueError(
-            f"Row {row} of the predictions is longer than the {MAX_CELL:,} characters that a cell "
-            "can hold. Write a .csv file instead."
+            say(
+                "Row {row} of the predictions is longer than the {max_cell:,} characters that a "
+                "cell can hold. Write a .csv file instead.",
+                row=row,
+                max_cell=MAX_CELL,
+            )
         )
     return cell
 
@@ -109,5 +120,9 @@ def _replace(file: Path, content: bytes) -> None:
         write_atomically(file, content)
     except PermissionError as error:
         raise PermissionError(
-            f"Cannot write '{file}'. If it is open in Excel, close it; or choose another folder."
+            say(
+                "Cannot write '{file}'. If it is open in Excel, close it; or choose another "
+                "folder.",
+                file=file,
+            )
         ) from error

@@ -189,7 +189,11 @@ def read_source(path: Path | zipfile.Path) -> NotebookNode:
     except (ValueError, RuntimeError, AttributeError, ValidationError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(
-            f"nbgrader cannot use {path}: {reason:.200} Repair it, or move it and assign again."
+            say(
+                "nbgrader cannot use {path}: {reason:.200} Repair it, or move it and assign again.",
+                path=path,
+                reason=reason,
+            )
         ) from error
     return notebook
 
@@ -200,7 +204,7 @@ def write_assignments(folder: Path, numbers: list[str], language: str) -> dict[s
     The release is made from the source that is in the folder, so it follows the teacher's edits.
     """
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file. Name a folder, new or existing.")
+        raise ValueError(say("{folder} is a file. Name a folder, new or existing.", folder=folder))
     states = {}
     for number in numbers:
         name = assignment_name(number, language)

@@ -12,6 +12,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from nbformat import NotebookNode
 from nbgrader.utils import is_grade, is_solution, is_task
 
+from ...support.language import say
 from .assigning import assignment_name, bound_names, read_source, release_notebook, source_notebook
 from .download import CHINESE, Cell
 from .record import Item, Note, Passage
@@ -72,7 +73,11 @@ def from_course(folder: Path) -> list[Assignment]:
     files = sorted(folder.glob("source/*/[!.]*.ipynb"))
     if not files:
         raise FileNotFoundError(
-            f"There is no source/NAME/NAME.ipynb in {folder}. Name the folder that `assign` wrote."
+            say(
+                "There is no source/NAME/NAME.ipynb in {folder}. Name the folder that `assign` "
+                "wrote.",
+                folder=folder,
+            )
         )
     # The name has to do as that of a tab.
     names = [re.sub(r"[][:*?/\\]", "_", file.stem.removesuffix("_zh"))[-31:] for file in files]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ...support.language import speaking
+from ...support.language import current_language, say
 from ...support.progress_bars import progress
 from .assignment import (
     Assignment,
@@ -50,26 +50,24 @@ class Download(NamedTuple):
 
 def sort_download(download: Path, out: Path, course: Path | None) -> Download:
     known = from_course(course) if course else [built_in(number, "en") for number in SELECTION]
-    found = Download(download.name, [], [])
+    recognised, left_out = [], []
+    classes: dict[tuple[str, str], list[list[Cell]]] = defaultdict(list)  # by chapter and language
     for file in read_download(download, skip=out):
         if not file.cells:
-            found.left_out.append(file)
+            left_out.append(file)
         elif is_lesson(file.cells):
-            found.left_out.append(file._replace(notes=(Note("lesson"),)))
+            left_out.append(file._replace(notes=(Note("lesson"),)))
         elif assignment := recognise(file.cells, known):
-            found.notebooks.append((file, assignment))
+            kind = assignment.name[-2:], language_of(file.cells)
+            classes[kind].append(file.cells)
+            recognised.append((file, assignment, kind))
         else:
             problem = "damaged" if Note("cut_short") in file.notes else "no_assignment"
-            found.left_out.append(file._replace(notes=(Note(problem),)))
-    if course is None:
-        kinds = [(each.name[-2:], language_of(file.cells)) for file, each in found.notebooks]
-        files = [file for file, _ in found.notebooks]
-        classes: dict[tuple[str, str], list[list[Cell]]] = defaultdict(list)
-        for kind, file in zip(kinds, files, strict=True):
-            classes[kind].append(file.cells)
-        editions = {kind: as_handed_out(*kind, notebooks) for kind, notebooks in classes.items()}
-        found.notebooks[:] = zip(files, (editions[kind] for kind in kinds), strict=True)
-    return found
+            left_out.append(file._replace(notes=(Note(problem),)))
+    # Of a built-in assignment, a class has today's edition or an earlier release's.
+    editions = {} if course else {kind: as_handed_out(*kind, classes[kind]) for kind in classes}
+    notebooks = [(file, editions.get(kind, assignment)) for file, assignment, kind in recognised]
+    return Download(download.name, notebooks, left_out)
 
 
 def choose_folder(default: Path, found: Download) -> Path:
@@ -84,16 +82,29 @@ def choose_folder(default: Path, found: Download) -> Path:
     stem = COPY.sub("", default.name.removesuffix("-graded"))
     namesakes = [folder for folder in stems if stems[folder] == stem]
     if len(both := [folder for folder in namesakes if folder in sharing]) == 1:
-        print(f"This is another download of the class in {both[0]}. Its sheet is carried on.")
+        print(
+            say(
+                "This is another download of the class in {folder}. Its sheet is carried on.",
+                folder=both[0],
+            )
+        )
         return both[0]
     if namesakes:
         raise ValueError(
-            f'This may be a second download. To keep the marks that you typed, add --out "'
-            f'{(both or namesakes)[0]}". To start a new sheet, add --out "{default}".'
+            say(
+                "This may be a second download. To keep the marks that you typed, add --out "
+                '"{earlier}". To start a new sheet, add --out "{default}".',
+                earlier=(both or namesakes)[0],
+                default=default,
+            )
         )
     for folder in sharing:
         print(
-            f'This starts a new sheet. To carry on with these files\' marks, add --out "{folder}".'
+            say(
+                "This starts a new sheet. To carry on with these files' marks, add --out "
+                '"{folder}".',
+                folder=folder,
+            )
         )
     return default
 
@@ -116,9 +127,20 @@ def open_results(out: Path) -> tuple[Sheet, Record, bool]:
         if other.exists() and (
             not sheet.data or other.stat().st_mtime > sheet.path.stat().st_mtime
         ):
-            raise sheet.error(f"{other.name} is newer. Save it as {SHEET}, or move it away.")
+            raise sheet.error(
+                say(
+                    "{name} is newer. Save it as {sheet}, or move it away.",
+                    name=other.name,
+                    sheet=SHEET,
+                )
+            )
     if record.submissions and not sheet.data:
-        raise sheet.error(f"It is missing. Put it back, or delete {RECORD} to start afresh here.")
+        raise sheet.error(
+            say(
+                "It is missing. Put it back, or delete {record} to start afresh here.",
+                record=RECORD,
+            )
+        )
     migrated = take_up(sheet, record)
     sheet.reconcile(record)
     for works in _by_assignment(record.submissions).values():
@@ -126,17 +148,23 @@ def open_results(out: Path) -> tuple[Sheet, Record, bool]:
     return sheet, record, migrated
 
 
-def grade(found: Download, out: Path, limits: Limits, jobs: int, language: str | None) -> Results:
+def grade(found: Download, out: Path, limits: Limits, jobs: int) -> Results:
+    """Mark the notebooks, and write the sheets and the summary in the current language."""
     open_results(out)  # if that fails, better now than after the marking
     with ThreadPoolExecutor(jobs) as pool:  # each thread only waits for its process
         futures = [pool.submit(mark_notebook, *pair, limits) for pair in found.notebooks]
         try:
-            marked = [future.result() for future in progress(futures, "Grading")]
+            marked = [future.result() for future in progress(futures, say("Grading"))]
         finally:
             pool.shutdown(cancel_futures=True)
     sheet, record, migrated = open_results(out)  # the teacher may have gone on marking meanwhile
     if migrated:
-        print(f"The automatic marks, totals and notes in {SHEET} stay as they are from now on.")
+        print(
+            say(
+                "The automatic marks, totals and notes in {sheet} stay as they are from now on.",
+                sheet=SHEET,
+            )
+        )
 
     for _, assignment in found.notebooks:
         versions = record.items.setdefault(assignment.name, {})
@@ -153,10 +181,9 @@ def grade(found: Download, out: Path, limits: Limits, jobs: int, language: str |
     record.submissions = [work for some in works.values() for work in some]
     record.items = {name: items for name, items in record.items.items() if name in works}
 
-    language = language or Counter(work.language for work in marked).most_common(1)[0][0]
     results = Results({}, {}, [(file.path, file.notes[0]) for file in found.left_out], [])
     for name in sorted(record.items):
-        typed, items = sheet.typed(works[name]), record.items_of(name, language)
+        typed, items = sheet.typed(works[name]), record.items_of(name, current_language())
         held = [w for w in works[name] if any(note.code == "moved" for note in w.notes)]
         results.held += [w.notes[0]._replace(where=w.path) for w in held if w.row in typed]
         own = sheet.own_rows(name)
@@ -167,11 +194,10 @@ def grade(found: Download, out: Path, limits: Limits, jobs: int, language: str |
     share_corrected_names(results.students)
     for students in results.students.values():
         _fill_in(students)
-    with speaking(language):
-        if content := sheet.add_rows(record):
-            sheet.save(content)
-        record.save(out / RECORD)
-        write_reports(results, record, out)
+    if content := sheet.add_rows(record):
+        sheet.save(content)
+    record.save(out / RECORD)
+    write_reports(results, record, out)
     record.save(out / RECORD)
     return results
 

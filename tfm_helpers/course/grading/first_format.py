@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 
 from openpyxl.worksheet.worksheet import Worksheet
 
+from ...support.language import say
 from .download import digest_of
 from .record import Item, Mark, Note, Record, Submission
 from .sheet import Sheet, Table
@@ -64,8 +65,13 @@ def _tables(sheet: Sheet) -> dict[str, tuple[Table, Written, dict[str, Written]]
     for name, (tab, *spare) in candidates.items():
         if spare:
             raise sheet.error(
-                f"The tabs “{tab.title}” and “{spare[0].title}” both seem to hold the marks of "
-                f"{name}. Give the right one the name {name}."
+                say(
+                    "The tabs “{tab}” and “{other}” both seem to hold the marks of {name}. Give "
+                    "the right one the name {name}.",
+                    tab=tab.title,
+                    other=spare[0].title,
+                    name=name,
+                )
             )
         table = _table(sheet, tab, name, headings[name], written[name])
         tables[name] = table, headings[name], written[name]
@@ -89,8 +95,12 @@ def _table(
     needed = [key for key in headings if key not in (*columns, "notes", "file")]
     if needed or not files:
         raise sheet.error(
-            f"In the tab “{tab.title}”, the column “{headings[[*needed, 'file'][0]]}” cannot be "
-            "found. Give it that heading again, or put the column back."
+            say(
+                "In the tab “{tab}”, the column “{heading}” cannot be found. Give it that heading "
+                "again, or put the column back.",
+                tab=tab.title,
+                heading=headings[[*needed, "file"][0]],
+            )
         )
     return Table(name, tab, columns | {"row": files.most_common(1)[0][0]})
 

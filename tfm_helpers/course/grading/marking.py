@@ -17,6 +17,7 @@ from typing import IO, NamedTuple
 
 import psutil
 
+from ...support.language import say
 from .assignment import Assignment, Work, as_python, defined_names, sort_out
 from .download import Returned, digest_of
 from .record import Item, Mark, Note, Submission
@@ -148,11 +149,13 @@ def run_steps(steps: list[Step], language: str, limits: Limits) -> dict[str, Out
         culprit = next((step for step in steps if step.name == last.step), None)
         for step in steps:
             if step.is_set_up and (failure := outcomes.get(step.name, {}).get("detail")):
-                raise ValueError(f"The assignment's own set-up cell fails with {failure}")
+                raise ValueError(
+                    say("The assignment's own set-up cell fails with {failure}", failure=failure)
+                )
         if problem is None:
             return outcomes
         if culprit is None or culprit.is_set_up:
-            raise OSError('Python could not start. Try `python -c "import tfm_helpers"`.')
+            raise OSError(say('Python could not start. Try `python -c "import tfm_helpers"`.'))
         if culprit.stop == 0:  # even reading it is fatal
             steps = [step for step in steps if step is not culprit]
         culprit.stop, outcomes[culprit.name] = last.statement, problem

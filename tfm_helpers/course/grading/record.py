@@ -125,8 +125,12 @@ def load_record(path: Path) -> Record:
             work.written = {key: [Passage(*p) for p in ps] for key, ps in work.written.items()}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise ValueError(
-            f"{path} is damaged, or comes from a later version of the course. Move it away and "
-            "grade the whole download again. Your marks are in grades.xlsx, and are not affected."
+            say(
+                "{path} is damaged, or comes from a later version of the course. Move it away and "
+                "grade the whole download again. Your marks are in grades.xlsx, and are not "
+                "affected.",
+                path=path,
+            )
         ) from None
     return record
 

@@ -128,7 +128,12 @@ def _write_totals(results: Results, record: Record, path: Path) -> None:
         tab.auto_filter.ref = tab.dimensions
     if path.exists() and digest_of(path.read_bytes()) != record.totals:
         keep_copy(path)
-        print(f"{path.name} had been changed, and is now in earlier/. Only grades.xlsx is read.")
+        print(
+            say(
+                "{name} had been changed, and is now in earlier/. Only grades.xlsx is read.",
+                name=path.name,
+            )
+        )
     write_workbook(path, content := to_bytes(book))
     record.totals = digest_of(content)
 

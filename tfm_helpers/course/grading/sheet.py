@@ -54,12 +54,18 @@ class Sheet:
             with warnings.catch_warnings(action="ignore"):  # about what saving it would lose
                 return openpyxl.load_workbook(io.BytesIO(self.data), data_only=results)
         except Exception:  # openpyxl passes on whatever its zip and XML readers raise
-            raise self.error("It is damaged, or is not a grade sheet of this course.") from None
+            raise self.error(
+                say("It is damaged, or is not a grade sheet of this course.")
+            ) from None
 
     def error(self, reason: str) -> ValueError:
         return ValueError(
-            f"{self.path} cannot be used, and nothing was changed. {reason} "
-            "To start a new sheet instead, choose another folder with --out."
+            say(
+                "{path} cannot be used, and nothing was changed. {reason} To start a new sheet "
+                "instead, choose another folder with --out.",
+                path=self.path,
+                reason=reason,
+            )
         )
 
     def _tables(self, tab: Worksheet) -> list[Table]:
@@ -78,14 +84,20 @@ class Sheet:
                 not columns & headed and headed and (headed & keyed or _is_bare(tab, min(columns)))
             ):
                 raise self.error(
-                    f"In the tab “{tab.title}”, it is not clear which column is "
-                    f"“{found['heading']}”. Show the hidden row 1: one cell there must name that "
-                    "column, and stand above it."
+                    say(
+                        "In the tab “{tab}”, it is not clear which column is “{heading}”. Show "
+                        "the hidden row 1: one cell there must name that column, and stand above "
+                        "it.",
+                        tab=tab.title,
+                        heading=found["heading"],
+                    )
                 )
             table = tables.setdefault(found["assignment"], Table(found["assignment"], tab, {}))
             table.columns[found["key"]] = min(columns & headed or columns)
         if any("row" not in table.columns for table in tables.values()):
-            raise self.error(f"The tab “{tab.title}” has lost its column of codes. Put it back.")
+            raise self.error(
+                say("The tab “{tab}” has lost its column of codes. Put it back.", tab=tab.title)
+            )
         return list(tables.values())
 
     def rows(self, table: Table) -> list[tuple[str, int]]:
@@ -112,7 +124,7 @@ class Sheet:
     def reconcile(self, record: Record) -> None:
         """Make the record hold what the sheet has rows for, and no more."""
         if self.data and not self.tables and not record.submissions:
-            raise self.error("It is not a grade sheet of this course.")
+            raise self.error(say("It is not a grade sheet of this course."))
         coded = {(t.assignment, code) for t in self.tables for code, _ in self.rows(t)}
         for work in record.submissions:
             if (work.assignment, work.row) not in coded:
@@ -136,15 +148,24 @@ class Sheet:
             for row, values in enumerate(tab.iter_rows(values_only=True), start=1):
                 if not tables and work.row in values and CODE.search(work.row):
                     raise self.error(
-                        f"The tab “{tab.title}” has lost its hidden first row. Copy that row "
-                        "back from a sheet in earlier/, or from a new sheet. If the tab is your "
-                        f"own, delete the code {work.row} from it."
+                        say(
+                            "The tab “{tab}” has lost its hidden first row. Copy that row back "
+                            "from a sheet in earlier/, or from a new sheet. If the tab is your "
+                            "own, delete the code {code} from it.",
+                            tab=tab.title,
+                            code=work.row,
+                        )
                     )
                 is_ours = any(table.assignment == work.assignment for table in tables)
                 if is_ours and row not in others and signs.intersection(values):
                     raise self.error(
-                        f"Row {row} of the tab “{tab.title}” has lost its code, {work.row}. Type "
-                        "it again in the column that has the other rows' codes."
+                        say(
+                            "Row {row} of the tab “{tab}” has lost its code, {code}. Type it "
+                            "again in the column that has the other rows' codes.",
+                            row=row,
+                            tab=tab.title,
+                            code=work.row,
+                        )
                     )
 
     def typed(self, works: list[Submission]) -> dict[str, Typed]:
@@ -158,12 +179,17 @@ class Sheet:
                     value, ours = self.value(table, row, key), by_code[code].filled_in.get(key)
                     if key in ("student", "number") and str(value or ours) == str(ours):
                         continue
-                    place = f"row {row} of the tab “{table.tab.title}”"
+                    place = say("row {row} of the tab “{tab}”", row=row, tab=table.tab.title)
                     first, first_place = seen.setdefault((code, key), (value, place))
                     if first != value:
                         raise self.error(
-                            f"The submission {code} has different entries in {first_place} and "
-                            f"in {place}. Delete one of the rows, or its code."
+                            say(
+                                "The submission {code} has different entries in {first_place} and "
+                                "in {place}. Delete one of the rows, or its code.",
+                                code=code,
+                                first_place=first_place,
+                                place=place,
+                            )
                         )
                     if value is not None and value != ours:
                         typed[code][key] = value
@@ -173,8 +199,11 @@ class Sheet:
         strays = [row["student"] for row in typed.values() if row.get("student", "") in left]
         if len(strays) > 1:
             raise self.error(
-                f"The name “{strays[0]}” stands beside another student's code, as if only some "
-                "columns had been sorted. Undo that, and sort whole rows."
+                say(
+                    "The name “{name}” stands beside another student's code, as if only some "
+                    "columns had been sorted. Undo that, and sort whole rows.",
+                    name=strays[0],
+                )
             )
         return dict(typed)
 
@@ -241,7 +270,7 @@ class Sheet:
     def save(self, content: bytes) -> None:
         if self.path.exists():
             if self.path.read_bytes() != self.data:
-                raise self.error("It was saved while it was being read. Grade again.")
+                raise self.error(say("It was saved while it was being read. Grade again."))
             keep_copy(self.path)
         write_workbook(self.path, content)
 
@@ -270,7 +299,9 @@ def write_workbook(path: Path, content: bytes) -> None:
     try:
         write_atomically(path, content)
     except PermissionError as error:
-        raise PermissionError(f"Cannot write {path}. If it is open in Excel, close it.") from error
+        raise PermissionError(
+            say("Cannot write {path}. If it is open in Excel, close it.", path=path)
+        ) from error
 
 
 # ---- Which row is whose

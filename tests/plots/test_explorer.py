@@ -195,6 +195,35 @@ def test_hugging_faces_bert_has_steps_too():
     assert_shows(widget, bert(IDS, keep, output_attentions=True).attentions)
 
 
+@pytest.mark.slow
+def test_a_llamas_heads_are_shown_with_readable_byte_level_tokens():
+    transformers = pytest.importorskip("transformers")
+    letters = sorted(pytest.importorskip("tokenizers").pre_tokenizers.ByteLevel.alphabet())
+    # 小 is whole and 猫 in three parts. In 太累, a token spans the end of 太 and the start of 累.
+    merges = [("å", "°"), ("å°", "ı"), ("ª", "ç"), ("h", "i")]
+    vocab = {token: i for i, token in enumerate([*letters, *map("".join, merges)])}
+    tokeniser = transformers.GPT2Tokenizer(vocab=vocab, merges=merges)
+    model = tfm.Llama(len(tokeniser), 16, 4, 2, 16, kv_heads=2)
+    widget = plots.explore(model, "小猫", tokeniser)
+    assert widget._scene["tokens"] == ["小", "猫 1/3", "猫 2/3", "猫 3/3"]
+    assert_shows(widget, model(torch.tensor([tokeniser.encode("小猫")]), return_weights=True)[1])
+
+    assert ask(widget, text="太累hi<|endoftext|>") == ""
+    parts = ["太 1/5", "太 2/5", "太累 3/5", "累 4/5", "累 5/5"]
+    assert widget._scene["tokens"] == [*parts, "hi", "<|endoftext|>"]
+    assert "600 tokens" in ask(widget, text="猫" * 200)
+
+
+@pytest.mark.slow
+def test_a_tokenisers_own_tokens_keep_their_names_and_unknown_text_is_reported():
+    transformers = pytest.importorskip("transformers")
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "小"]
+    tokeniser = transformers.BertTokenizer(vocab={token: i for i, token in enumerate(tokens)})
+    widget = plots.explore(tfm.LanguageModel(len(tokens), **SIZES), "小猫", tokeniser)
+    assert widget._scene["tokens"] == ["[CLS]", "小", "[UNK]", "[SEP]"]
+    assert widget._scene["unknown"] == ["猫"]
+
+
 @pytest.mark.parametrize(
     ("options", "has_steps"),
     [

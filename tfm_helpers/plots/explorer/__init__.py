@@ -30,6 +30,7 @@ def explore(
     explore(numbers, tokens)           a dictionary of "query", "key", "value" and perhaps "mask"
     explore(classifier, text)          a TextClassifier
     explore(model, text, vocab)        a model, or a function, that takes (1, length) ids
+    explore(model, text, tokeniser)    the same, with a tokeniser of transformers
     explore(model, text, vocab, target_vocab)          a model that takes (source, target)
     explore(function, text)            it runs a model on a text, and returns the tokens
 

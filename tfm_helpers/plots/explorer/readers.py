@@ -51,7 +51,7 @@ def reader_for(subject: Any, vocab: Any, target_vocab: Any) -> Reader:
 
 def words_of(vocab: Iterable[str] | None) -> list[str]:
     """The words of a vocabulary, if they are few enough to offer as buttons."""
-    words = [] if vocab is None else Speller(vocab, MAX_TOKENS).words
+    words = [] if vocab is None or _is_tokeniser(vocab) else Speller(vocab, MAX_TOKENS).words
     return words if len(words) <= MOST_WORDS else []
 
 
@@ -77,7 +77,8 @@ def _function_of_text(function: Callable[[str], Any]) -> Reader:
 
 def _function_of_ids(function: Callable[..., Any], vocab: Iterable[str]) -> Reader:
     model = function if isinstance(function, nn.Module) else None
-    spell = Speller(vocab, _longest(model), add_bos=True)
+    limit = _longest(model)
+    spell = _cut_by(vocab, limit) if _is_tokeniser(vocab) else Speller(vocab, limit, add_bos=True)
 
     def read(text: str) -> Reading:
         tokens, ids, unknown, left_out = spell(text)
@@ -207,6 +208,42 @@ class Speller:
             words.append(choices[best])
             place += best + 1
         return words
+
+
+def _is_tokeniser(vocab: object) -> bool:
+    """One of transformers' that can say which characters each token came from."""
+    return getattr(vocab, "is_fast", False) is True
+
+
+def _cut_by(tokeniser: Any, limit: int) -> Callable[[str], Typed]:
+    """Tokens are named by their part of the text, since a byte-level one may hold a part of a
+    character, which no font can show. The three tokens of 猫 are 猫 1/3, 猫 2/3 and 猫 3/3."""
+
+    def cut(text: str) -> Typed:
+        encoded = tokeniser(text, return_offsets_mapping=True, verbose=False)
+        ids, spans = encoded["input_ids"], encoded["offset_mapping"]
+        check_length(len(ids), limit)
+        runs: list[list[str]] = []  # tokens that overlap in the text
+        reached = 0
+        for id_, (start, end) in zip(ids, spans, strict=True):
+            if not start < min(end, reached):
+                runs.append([])
+            special = id_ in tokeniser.all_special_ids or start == end
+            runs[-1].append(tokeniser.decode([id_]) if special else text[start:end])
+            reached = end
+        tokens = [
+            f"{name} {n}/{len(run)}" if len(run) > 1 else name
+            for run in runs
+            for n, name in enumerate(run, 1)
+        ]
+        unknown = [
+            text[start:end]
+            for id_, (start, end) in zip(ids, spans, strict=True)
+            if id_ == tokeniser.unk_token_id and text[start:end] != tokeniser.unk_token
+        ]
+        return Typed(tokens, torch.tensor([ids]), list(dict.fromkeys(unknown)), [])
+
+    return cut
 
 
 def _is_punctuation(token: str) -> bool:

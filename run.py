@@ -3,7 +3,7 @@
 python run.py [JupyterLab flags]            copy the course to my_course/ and open it
 python run.py --lang zh [JupyterLab flags]  the Chinese edition, in my_course_zh/
 python run.py progress [--lang zh]          the exercises that you have passed
-python run.py install [EXTRA ...]           only set up .venv; extras: pretrained, teaching, site, dev
+python run.py install [EXTRA ...]           only set up .venv, with pretrained, teaching, site, dev
 
 python run.py data|assign|grade [arguments] the tfm-course commands for teachers
 python run.py pack FOLDER                   the course, its wheels and its data, for a USB stick

@@ -15,6 +15,7 @@ from PIL import Image
 
 from tfm_helpers.course import edition
 from tfm_helpers.course.chapters import METADATA_KEY, chapter_files, tags_of
+from tfm_helpers.plots.explorer import stored
 from tfm_helpers.support.language import LANGUAGES
 
 from . import pages
@@ -43,6 +44,7 @@ def execute(notebook: nbformat.NotebookNode, storing: bool = False) -> None:
     env = {"TFM_DEVICE": "cpu", **os.environ, "TFM_PROGRESS": "0"}
     if storing:
         env = {"TFM_STORING": "1", **env, "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        env[stored.SWITCH] = "1"  # The explorer keeps its examples, for the site.
     for name in ("PYTHONWARNDEFAULTENCODING", "MPLBACKEND"):
         env.pop(name, None)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:

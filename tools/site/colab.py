@@ -25,8 +25,8 @@ COMMENTS = {
 }
 INSTALL = """\
 # {0}
-%pip install -q --no-deps git+https://github.com/{repository}
 %pip install -q {requirements}
+%pip install -q --no-deps git+https://github.com/{repository}
 import sys
 
 for name in list(sys.modules):  # {1}

@@ -1,4 +1,4 @@
-"""The decoder of today's language models: Llama, SmolLM2, Qwen2 and Qwen3.
+"""The decoder of today's language models: Llama, SmolLM2, Qwen2 and Qwen3 (chapter 17).
 
     layer:  x + attention(RMSNorm(x)),  then  x + down(silu(gate(h)) · up(h)) with h = RMSNorm(x)
 

@@ -30,7 +30,7 @@ CATALOGUE = {
     "poems": Download(POEMS, 12.7, "14", "Tang poems: public domain"),
     "sentence_pairs": Download((SENTENCE_PAIRS,), 1.3, "15", "Tatoeba: CC BY 2.0 FR"),
     "bert": Download(BERT.files, BERT.megabytes, "16", "Google's BERT: Apache 2.0", BERT),
-    "smollm2": Download(SMOLLM.files, SMOLLM.megabytes, "none", "SmolLM2: Apache 2.0", SMOLLM),
+    "smollm2": Download(SMOLLM.files, SMOLLM.megabytes, "17, 18", "SmolLM2: Apache 2.0", SMOLLM),
 }
 
 

@@ -1,4 +1,4 @@
-"""Finding and loading the pretrained models: chapter 16's Chinese BERT, and SmolLM2."""
+"""Finding and loading the pretrained models: the Chinese BERT (chapter 16) and SmolLM2 (17, 18)."""
 
 import logging
 import os

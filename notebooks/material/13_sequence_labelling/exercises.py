@@ -422,6 +422,7 @@ EXERCISES = [
             torch.randn(9, 9),
             random.choices(range(9), k=300),
         ),
+        constants=("emissions", "transitions"),
     ),
     Exercise(
         "viterbi_scores",

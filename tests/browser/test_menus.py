@@ -17,7 +17,7 @@ def test_the_menus_that_the_chinese_names_exist_and_a_users_choice_wins(page, tm
     from playwright.sync_api import expect
 
     prose = [file.read_text(encoding="utf-8") for file in material_files("prose.zh.md")]
-    named = set(re.findall(r"(运行|内核) → (\w+)", "\n".join([*chinese().values(), *prose])))
+    named = set(re.findall(r"(运行|内核) → ([\w ]*\w)", "\n".join([*chinese().values(), *prose])))
     bar, items = page.locator(".lm-MenuBar-itemLabel"), page.locator(".lm-Menu-itemLabel")
     with serve(tmp_path, "zh") as server:
         lab = Lab(page, server)

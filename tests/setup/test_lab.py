@@ -76,6 +76,12 @@ def test_it_opens_on_the_first_chapter_of_the_learners_copy(server):
 
 
 @pytest.mark.slow
+def test_the_english_edition_does_not_take_the_systems_language_for_its_menus(server):
+    setting = ask(server, "/lab/api/settings/@jupyterlab/translation-extension:plugin")
+    assert json.loads(setting.text)["schema"]["properties"]["locale"]["default"] == "en"
+
+
+@pytest.mark.slow
 def test_flags_arrive_and_the_token_is_required(server):
     assert server["token"] == "from-a-flag"
     assert ask(server, "/api/contents", token=False).status == 403

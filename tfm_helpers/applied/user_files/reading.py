@@ -179,7 +179,8 @@ def _texts(table: Table, found: dict[str, int]) -> list[str]:
         raise ValueError(
             say("On {where} there are {too_wide}.", where=table.where(wide), too_wide=say(TOO_WIDE))
         )
-    texts, empty = [], defaultdict(list)
+    texts = []
+    empty: dict[str, list[int]] = defaultdict(list)
     for row, _ in rows:
         text = row.cell(found["text"])
         if row.cells == table.names and row.filled > 1:

@@ -9,7 +9,7 @@ import torch
 
 import tfm_helpers as tfm
 
-from . import accuracy, further, grading, inference, notebooks, scaling, step
+from . import accuracy, decoder, further, grading, inference, notebooks, scaling, step
 
 PARTS = {
     "step": step.run,
@@ -18,6 +18,7 @@ PARTS = {
     "defaults": accuracy.defaults,
     "scaling": scaling.run,
     "inference": inference.run,
+    "decoder": decoder.run,
     "notebooks": notebooks.budgets,
     "experiments": notebooks.full_size,
     "grading": grading.run,

@@ -144,6 +144,8 @@ class FastLayer(nn.Module):
         if not (self.training and self.dropout):
             return self.down(hidden.relu_())
         keep, scale = _draw_mask(hidden, self.dropout)
+        if torch.compiler.is_compiling():  # which removes the copies by itself
+            return self.down(hidden.relu() * keep * scale)
         hidden.detach().mul_(keep)  # autograd need not know: ReLU passes no gradient at a zero
         return self.down.bias.add(F.linear(hidden.relu_(), self.down.weight), alpha=scale)
 
@@ -165,7 +167,11 @@ def _draw_mask(x: Tensor, p: float) -> tuple[Tensor, float]:
     Random numbers are most of dropout's cost on a CPU, so each 64-bit draw decides for eight.
     """
     dropped = min(max(round(p * 256), 1), 255)
-    draws = x.new_empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+    count, lowest = (x.numel() + 7) // 8, -(2**63)
+    if torch.compiler.is_compiling():  # the same draws, since random_ cannot be compiled
+        draws = torch.randint(lowest, 2**63 - 1, (count,), device=x.device) ^ lowest
+    else:
+        draws = x.new_empty(count, dtype=torch.int64).random_(lowest, None)
     # 1 where the byte is at least `dropped`, else 0: quicker than a comparison, which gives bools.
     keep = draws.view(torch.uint8)[: x.numel()].clamp_(dropped - 1, dropped).sub_(dropped - 1)
     return keep.view(x.shape).to(x.dtype), 256 / (256 - dropped)

@@ -2,7 +2,8 @@
 
 PyTorch's `quantize_dynamic` and its quantised tensors are deprecated. This uses plain int8
 tensors, and multiplies them with the oneDNN kernel that PyTorch's own compiler uses. Where that
-kernel is missing or fails a trial, the same integers are multiplied as floats.
+kernel is missing or fails a trial, and under `torch.compile`, the same integers are multiplied as
+floats.
 """
 
 import copy
@@ -75,7 +76,7 @@ class Int8Linear(nn.Module):
         # shifted = round(x / x_scale) + SHIFT. The cast cuts off the fraction, hence the 0.5.
         shifted = (rows * x_scale.reciprocal()).add_(SHIFT + 0.5).to(torch.int8)
         # y = ((shifted − SHIFT) integersᵀ · scale) · x_scale + bias
-        if x.is_cpu and len(rows) and has_int8_kernel():
+        if x.is_cpu and len(rows) and not torch.compiler.is_compiling() and has_int8_kernel():
             self._packed = self._packed or _pack(self.integers, self.scale)
             y = _multiply(shifted, self._packed)
         else:

@@ -96,7 +96,7 @@ class CRF(nn.Module):
                 f"keep must be boolean and of shape {shape[:2]}, such as ids != 0; "
                 f"got {keep.dtype} {tuple(keep.shape)}."
             )
-        if not keep.is_meta and (keep[:, 1:] & ~keep[:, :-1]).any():
+        if _readable(keep) and (keep[:, 1:] & ~keep[:, :-1]).any():
             raise ValueError("A CRF needs each row's real tokens first. Pad on the right.")
         # The scores grow with the length, and their small differences would be lost in 16 bits.
         precise = emissions.to(torch.promote_types(emissions.dtype, torch.float32))
@@ -181,7 +181,9 @@ class Tagger(nn.Module):
         ids, tags = batch
         logits, keep = self(ids), ids != 0
         if self.crf is not None:
-            total = self.crf(logits, tags, keep).sum()
+            # Compiled, the CRF's loop would need a graph for each length, so it is left out.
+            crf = torch.compiler.disable(self.crf) if torch.compiler.is_compiling() else self.crf
+            total = crf(logits, tags, keep).sum()
         else:
             _check_tags(tags, keep, logits.size(-1))
             labels = tags.masked_fill(~keep, NO_TAG).flatten()
@@ -216,13 +218,17 @@ class Tagger(nn.Module):
         return x + self.neighbours(torch.cat(shifted, dim=-1)).relu()
 
 
+def _readable(x: Tensor) -> bool:
+    return not (x.is_meta or torch.compiler.is_compiling())
+
+
 def _check_tags(tags: Tensor, keep: Tensor, num_tags: int) -> None:
     if tags.dtype != torch.long or tags.shape != keep.shape:
         raise ValueError(
             f"tags must be integers (torch.long) of shape {tuple(keep.shape)}, one for each "
             f"token; got {tags.dtype} {tuple(tags.shape)}."
         )
-    if not tags.is_meta and (keep & ((tags < 0) | (tags >= num_tags))).any():
+    if _readable(tags) and (keep & ((tags < 0) | (tags >= num_tags))).any():
         raise ValueError(
             f"Every real token needs a tag from 0 to {num_tags - 1}, but these run from "
             f"{tags[keep].min()} to {tags[keep].max()}. Check num_tags, and the padding."

@@ -176,7 +176,8 @@ def read_prefix(model: Causal, ids: Tensor) -> KeyValueCache:
 def _reader(model: Causal) -> Callable[..., Tensor]:
     """The model, asked for the last position's logits alone if it offers that."""
     offered = "last_only" in inspect.signature(model.forward).parameters
-    return partial(model, last_only=True) if offered else model
+    options = {"last_only": True} if offered else {}
+    return lambda ids, cache: model(ids, cache=cache, **options)
 
 
 # ---- Beam search (chapter 15)

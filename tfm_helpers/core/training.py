@@ -4,7 +4,8 @@
         for each batch:   loss → gradients → clip → AdamW, at the rate that the schedule gives
         score the validation batches, and keep a copy of the best weights
 
-support/endings.py handles Stop and errors, and support/checkpoints.py resumes a run.
+In support/, step_log.py keeps the record, endings.py handles Stop and errors, and checkpoints.py
+resumes a run.
 """
 
 import math
@@ -20,13 +21,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..support.checkpoints import Checkpoint
-from ..support.devices import device_of, pick_device, to_device
-from ..support.endings import NotFinite, ending_well
+from ..support.devices import compiled, device_of, pick_device, to_device
+from ..support.endings import check_number, ending_well
 from ..support.history import Best, History
 from ..support.language import say
 from ..support.modes import evaluating
 from ..support.progress_bars import progress_bar
 from ..support.same_run import Batches, Run, Settings, Steps
+from ..support.step_log import StepLog
 from .text import PAD_ID
 from .transformer import Decoder, Encoder
 
@@ -75,6 +77,7 @@ def fit(
     accumulate: int = 1,
     precision: str = "fp32",
     checkpoint_activations: bool = False,
+    compile: bool = False,
     count: Count = count_rows,
     on_gradients: Callable[[nn.Module], object] | None = None,
     checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
@@ -92,6 +95,8 @@ def fit(
     patience      Stop after this many epochs in a row without a new best.
     accumulate    How many batches make one step.
     precision     "fp32", or mixed precision with "bf16" or "fp16".
+    compile       Run `loss_fn` and its backward pass through `torch.compile`, on a GPU as CUDA
+                  graphs unless batches are accumulated. The first step is slow.
     on_gradients  Called with the model after each backward pass, before clipping.
     checkpoint    A folder, saved to after each epoch. Run the same code again, and it goes on from
                   there to the same result. A folder of another run is refused.
@@ -102,6 +107,9 @@ def fit(
     _check_settings(train, valid, epochs, lr, clip, score_fn, patience, accumulate)
     model.to(pick_device(device))
     stepper = Stepper(model, loss_fn, count, weight_decay, clip, precision)
+    if compile:  # A CUDA graph would overwrite the gradients that were to be added to.
+        graphs = stepper.device.type == "cuda" and accumulate == 1
+        stepper.compiled = compiled(loss_fn, cuda_graphs=graphs)
     total_steps = epochs * math.ceil(len(train) / accumulate)
     warmup = max(1, total_steps // 10) if warmup_steps is None else warmup_steps
     history, best = History(), Best()
@@ -124,26 +132,22 @@ def fit(
             if history.stopped == "patience":
                 break
             model.train()
-            loss_sum, seen = 0.0, 0
-            for batches in _groups(train, accumulate):
-                if size := sum(map(count, batches)):
-                    rate = lr * schedule(len(history.step_loss) + 1, total_steps, warmup)
-                    # zero_grad, the loss, backward, clipping and the update: see Stepper below
-                    loss, norm = stepper.step(batches, rate, on_gradients)
-                    history.add_step(loss, rate, norm)
-                    loss_sum, seen = loss_sum + loss * size, seen + size
-                    shown = {say("epoch"): epoch, say("loss"): loss_sum / seen}
-                    bar.set_postfix(shown, refresh=False)
-                bar.update()
-            _check_seen(seen, epoch)
+            with StepLog(history, bar, epoch) as log:  # fills the history, a few steps late
+                for batches in _groups(train, accumulate):
+                    if size := sum(map(count, batches)):
+                        rate = lr * schedule(log.steps + 1, total_steps, warmup)
+                        # zero_grad, the loss, backward, clipping and the update: see Stepper below
+                        log.add(stepper.step(batches, rate, on_gradients), rate, size)
+                    bar.update()
+            _check_seen(log.seen, epoch)
 
             valid_loss = score = None
             if valid is not None:
                 valid_loss = evaluate(model, loss_fn, valid, count=count)
-                _check_finite(valid_loss, "validation loss")
+                check_number(valid_loss, "validation loss")
                 score = evaluate(model, score_fn, valid, count=count) if score_fn else None
                 best.offer(model, epoch, (score or 0.0, -valid_loss))
-            history.add_epoch(loss_sum / seen, valid_loss, score, time.perf_counter() - started)
+            history.add_epoch(log.mean, valid_loss, score, time.perf_counter() - started)
             if patience is not None and epoch - best.epoch >= patience:
                 history.stopped = "patience"
             if checkpoint is not None:
@@ -174,45 +178,57 @@ class Stepper:
             {"params": [p for p in decays if decays[p]], "weight_decay": weight_decay},
             {"params": [p for p in decays if not decays[p]], "weight_decay": 0.0},
         ]
-        self.optimizer = torch.optim.AdamW(groups, fused=self.device.type in ("cpu", "cuda"))
+        self.fused = self.device.type in ("cpu", "cuda")  # one kernel updates all the weights
+        self.optimizer = torch.optim.AdamW(groups, fused=self.fused)
         # Small gradients round to zero in fp16, so the loss is scaled up for the backward pass.
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
+        self.failed = torch.zeros((), dtype=torch.bool, device=self.device)
+        self.compiled: Objective | None = None  # steps call it in place of loss_fn
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch, loss_fn: Objective | None = None) -> Tensor:
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
-            return self.loss_fn(self.model, to_device(batch, self.device))
+            return (loss_fn or self.loss_fn)(self.model, to_device(batch, self.device))
 
     def step(
         self,
         batches: Sequence[Batch],
         lr: float,
         on_gradients: Callable[[nn.Module], object] | None,
-    ) -> tuple[float, float]:
-        """Take one step on the batches together. Returns the loss and the gradient's norm.
+    ) -> Tensor:
+        """Take one step on the batches together. Returns [failed, the gradient's norm, *losses].
 
-        Raises NotFinite, with the weights untouched, if either is not finite.
+        Reading a number would make Python wait for the device, so none is read. Once the loss or
+        the norm has not been finite, `failed` stays set, and no step changes the weights.
         """
         self.optimizer.zero_grad()
-        sizes, loss = [self.count(batch) for batch in batches], 0.0
+        sizes, parts = [self.count(batch) for batch in batches], []
         for batch, size in zip(batches, sizes, strict=True):
             if size:
                 # Weighting by size gives the gradient of one big batch, even if the parts differ.
-                part = self.loss(batch) * size / sum(sizes)
+                part = self.loss(batch, self.compiled) * size / sum(sizes)
                 self.scaler.scale(part).backward()
-                loss += part.item()
-        _check_finite(loss, "loss")
+                parts.append(part.detach().reshape(1))
+        losses = torch.cat(parts)
+        self.failed |= ~losses.isfinite().all()
         self.scaler.unscale_(self.optimizer)
-        if on_gradients is not None:
+        if on_gradients is not None and not self.failed:
             on_gradients(self.model)
-        norm = float(nn.utils.clip_grad_norm_(self.parameters, self.clip or math.inf))
-        # In fp16 an overflow is routine: the scaler skips that step and lowers its scale.
-        if not (self.scaler.is_enabled() and self.scaler.get_scale() > 1e-3):
-            _check_finite(norm, "gradient's norm")
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.clip or math.inf).to(self.device)
         for group in self.optimizer.param_groups:
             group["lr"] = lr
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        return loss, norm
+        self._update_unless(overflow=~norm.isfinite())
+        return torch.cat([self.failed[None], norm[None], losses])
+
+    def _update_unless(self, overflow: Tensor) -> None:
+        if self.scaler.is_enabled():  # It is routine in fp16, until the scale can fall no further.
+            self.failed |= overflow & (self.scaler.scale(overflow.float()) <= 1e-3)
+        else:
+            self.failed |= overflow
+        skip = self.failed | overflow
+        vars(self.optimizer)["found_inf"] = skip.float() if self.fused else None
+        if self.fused or not skip:  # The fused kernel looks at `found_inf` by itself.
+            self.optimizer.step()
+        self.scaler.update()  # lowers the scale after an overflow
 
 
 def evaluate(
@@ -222,12 +238,13 @@ def evaluate(
 
     Each batch weighs as much as `count(batch)`, so a short last batch does not count double.
     """
-    total, seen, device = 0.0, 0, device_of(model)
+    total, seen, device, means = 0.0, 0, device_of(model), []
     with evaluating(model):
         for batch in batches:
             if size := count(batch):
-                total += size * float(objective(model, to_device(batch, device)))
-                seen += size
+                means.append((size, objective(model, to_device(batch, device))))
+    for size, mean in means:  # Only now does Python wait for the device.
+        total, seen = total + size * float(mean), seen + size
     if not seen:
         raise ValueError("There is nothing to evaluate: the batches are empty.")
     return total / seen
@@ -350,11 +367,6 @@ def _check_stepper(parameters: list[nn.Parameter], precision: str) -> None:
 def _check_seen(seen: int, epoch: int) -> None:
     if not seen:
         raise ValueError(f"The training batches held nothing in epoch {epoch}.")
-
-
-def _check_finite(number: float, name: str) -> None:
-    if not math.isfinite(number):
-        raise NotFinite(say("The {name} became {number}", name=say(name), number=number))
 
 
 def _check_steps(step: int, total_steps: int, warmup_steps: int) -> None:

@@ -58,7 +58,13 @@ def steps_between_looks(device: torch.device) -> int:
 def compiled(function: Callable[..., Any], *, cuda_graphs: bool = False) -> Callable[..., Any]:
     """One `torch.compile` for all lengths, which draws the random numbers of the plain code."""
     options: Any = {"fallback_random": True, "triton.cudagraphs": cuda_graphs}
-    return torch.compile(function, dynamic=True, options=options)
+    fast = torch.compile(function, dynamic=True, options=options)
+
+    def replay(*arguments: Any) -> Any:
+        torch.compiler.cudagraph_mark_step_begin()  # the last call's results may be overwritten
+        return fast(*arguments)
+
+    return replay if cuda_graphs else fast
 
 
 def device_of(model: nn.Module) -> torch.device:

@@ -1,5 +1,6 @@
 """The ways in which a run ends early: Stop, NaN, or too little memory. Each says what to do."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -85,6 +86,11 @@ def interruption(message: str, **kept: object) -> KeyboardInterrupt:
     stop = KeyboardInterrupt(message)
     vars(stop).update(kept, _render_traceback_=partial(list, [message]))
     return stop
+
+
+def check_number(number: float, name: str) -> None:
+    if not math.isfinite(number):
+        raise NotFinite(say("The {name} became {number}", name=say(name), number=number))
 
 
 def check_finite(logits: Tensor) -> Tensor:

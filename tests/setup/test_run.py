@@ -237,6 +237,12 @@ def test_the_tests_compare_the_core_chapters_with_encoding_warnings_on(machine):
     assert {"--core-chapters", "testpaths=tests notebooks"} <= set(machine.handed)
 
 
+def test_the_site_gets_its_extra_and_is_built_from_the_callers_folder(machine):
+    machine.start("site", "pages")
+    assert machine.asked == [(".[test,site]",)] and machine.handed[-2:] == ["tools.site", "pages"]
+    machine.os.chdir.assert_not_called()
+
+
 def test_install_starts_nothing(machine):
     assert machine.start("install") == ["venv", "pip"]
     assert (machine.handed, machine.returned) == (None, 0)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tfm_helpers.core.attention import attention, join_heads, split_heads
+from tfm_helpers.core.attention import join_heads, split_heads
 from tfm_helpers.course.exercise import Case, Exercise, Mistake, growing, numbers, variant
 from tfm_helpers.course.solutions import folded_solutions
 
@@ -32,6 +32,16 @@ def _add_biases(module: nn.Module) -> None:
     for layer in module.modules():
         if isinstance(layer, nn.Linear):
             layer.bias = nn.Parameter(torch.zeros(layer.out_features))
+
+
+def _without_qkv_bias(module: Any) -> Mistake:
+    def drop(self: nn.Module) -> None:
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                layer.register_parameter("bias", None)
+
+    advice = "qkv_bias is not used, so w_q, w_k and w_v never get a bias."
+    return Mistake("qkv_bias_unused", advice, _rebuilt(module, drop))
 
 
 # ---- SwiGLU
@@ -199,7 +209,7 @@ def _attending(slip: str) -> type:
         if slip == "copies_cached":
             k, v, group = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1), 1
         new = {"key": k, "value": v}
-        if cache:
+        if cache or (slip == "empty_cache_read" and cache is not None):
             order = -1 if slip == "cache_last" else 1
             k, v = (torch.cat([cache[name], new[name]][::order], dim=2) for name in new)
         stores = bool(cache) if slip == "empty_cache_skipped" else slip != "nothing_stored"
@@ -211,7 +221,8 @@ def _attending(slip: str) -> type:
             k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
         mask = torch.ones(1, length, start + length, dtype=torch.bool)
         mask = mask if slip == "no_mask" else mask.tril(0 if slip == "first_rows" else start)
-        joined = join_heads(attention(q, k, v, mask)[0])
+        mask = solved.my_subsequent_mask(start + length) if slip == "whole_mask" else mask
+        joined = join_heads(solved.my_attention(q, k, v, mask)[0])
         return joined if slip == "no_output_projection" else self.w_o(joined)
 
     return variant(solved.MyGroupedAttention, forward=forward)
@@ -228,6 +239,8 @@ ATTENTION_SLIPS = {
     "groups_interleaved": "Your query heads get the wrong shared heads: it is Exercise 3's bug.",
     "positions_restart": "It is right without a cache. With one, RoPE must go on from start.",
     "first_rows": "With a cache, your mask is that of the first tokens. The new ones are the last.",
+    "whole_mask": "Your mask has a row for each cached token too. Only the new tokens ask.",
+    "empty_cache_read": "You read from a cache that is still empty. It has nothing to put first.",
     "cache_last": "Your new keys and values stand before the cached ones, which are older.",
     "copies_cached": "You copy the heads before you cache them, so the cache saves nothing.",
     "nothing_stored": "The caller's cache is never changed. Store into that very dictionary.",
@@ -242,6 +255,7 @@ ATTENTION = Exercise(
     solved.MyGroupedAttention,
     (
         Mistake("biases", BIASES, _rebuilt(solved.MyGroupedAttention, _add_biases)),
+        _without_qkv_bias(solved.MyGroupedAttention),
         *(Mistake(slip, advice, _attending(slip)) for slip, advice in ATTENTION_SLIPS.items()),
     ),
     outputs=("output", "cache"),
@@ -302,6 +316,7 @@ LLAMA_LAYER = Exercise(
     solved.MyLlamaLayer,
     (
         *(Mistake(slip, advice, _layering(slip)) for slip, advice in LAYER_SLIPS.items()),
+        _without_qkv_bias(solved.MyLlamaLayer),
         Mistake(
             "default_eps",
             OWN_EPS,

@@ -2,9 +2,9 @@
 
 import json
 import re
+from importlib.resources import files
 from typing import Any
 
-import matplotlib
 from docutils import nodes
 from latex2mathml.converter import convert
 from sphinx.application import Sphinx
@@ -19,10 +19,7 @@ highlight_language = "text"
 templates_path = ["templates"]
 html_theme = "furo"
 html_static_path = ["site.css", "../../tfm_helpers/plots/explorer/explorer.css"]
-html_static_path += [
-    f"{matplotlib.get_data_path()}/fonts/ttf/{name}"
-    for name in ("DejaVuSerif.ttf", "LICENSE_DEJAVU")
-]
+html_static_path += [str(files("ziamath.fonts") / "STIXTwoMath-Regular.ttf")]  # for formulas
 html_css_files = ["explorer.css", "site.css"]
 html_copy_source = html_use_index = html_show_copyright = False
 html_math_renderer = "mathml"

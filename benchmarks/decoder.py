@@ -1,6 +1,7 @@
 """SmolLM2-135M writes one answer: transformers against our `generate`, in fp32 and in int8."""
 
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -25,9 +26,9 @@ def run(device: torch.device) -> list[str]:
     options = {"max_new_tokens": NEW_TOKENS, "do_sample": False, "eos_token_id": None}
     written: dict[str, Tensor] = {}
 
-    def write(name: str, model: nn.Module) -> None:
+    def write(name: str, model: Any) -> None:
         if model is theirs:
-            ids = theirs.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
+            ids = model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
         else:
             ids = tfm.generate(model, prompt, NEW_TOKENS)
         written[name] = ids[:, -NEW_TOKENS:]

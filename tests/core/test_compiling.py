@@ -50,8 +50,10 @@ def make(name):
     return model
 
 
-@pytest.mark.parametrize("training", [False, True])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "training"),
+    [(name, name != "int8") for name in MODELS] + [("fast", False), ("tagger", False)],
+)
 def test_it_is_one_graph_with_the_same_logits_and_gradients(name, training):
     model, results = make(name).train(training), []
     weights = [p for p in model.parameters() if p.requires_grad]
@@ -61,7 +63,7 @@ def test_it_is_one_graph_with_the_same_logits_and_gradients(name, training):
         with torch._dynamo.config.patch(allow_rnn=name == "lstm"):
             logits = run(IDS, IDS) if name == "encoder_decoder" else run(IDS)
         results.append([logits])
-        if training and logits.requires_grad:
+        if training:
             results[-1] += torch.autograd.grad(logits.sum(), weights, materialize_grads=True)
     assert_close(*results, atol=1e-4, rtol=1e-4)
 

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 
 import tfm_helpers as tfm
+from tfm_helpers.applied.lora import LoRALinear
 from tfm_helpers.course import finding_exercises as exercises
 from tfm_helpers.course.chapters import tags_of
 from tfm_helpers.support import material
@@ -98,6 +99,11 @@ SECOND_OPINIONS = {
     "smoothed_loss": lambda x, y, e: F.cross_entropy(x, y, ignore_index=0, label_smoothing=e),
     "banned_tokens": banned_tokens,
     "spread_tags": variant("16", "_spreading")(),
+    "answer_loss": lambda x, ids, keep: F.cross_entropy(x[keep.roll(-1, 1)], ids[keep]),
+    "mark_answers": variant("18", "_marking")(),
+    "lora": LoRALinear,
+    "merge_lora_bug": lambda w, a, b, alpha: torch.addmm(w, b, a, alpha=alpha / b.size(1)),
+    "dpo_loss": lambda c, r, c0, r0, beta: F.softplus(beta * (r - r0 - c + c0)).mean(),
 }
 
 

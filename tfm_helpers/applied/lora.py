@@ -1,4 +1,4 @@
-"""Low-rank adaptation: train a small correction, and leave the weights as they are.
+"""Low-rank adaptation: train a small correction, and leave the weights as they are (chapter 18).
 
 y = x Wᵀ + (alpha / rank) · x Aᵀ Bᵀ      A is (rank, in), and B, which starts at 0, (out, rank)
 """

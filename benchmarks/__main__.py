@@ -16,6 +16,7 @@ PARTS = {
     "plain": accuracy.plain,
     "large": accuracy.large,
     "defaults": accuracy.defaults,
+    "few_rows": accuracy.few_rows,
     "scaling": scaling.run,
     "inference": inference.run,
     "decoder": decoder.run,

@@ -1,5 +1,6 @@
 """Test accuracy beside the n-gram baseline. No setting was chosen on these test parts."""
 
+import random
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -47,19 +48,34 @@ def large(device: torch.device) -> list[str]:
 
 def defaults(device: torch.device) -> list[str]:
     """`train_classifier(train)` with nothing set, so the validation part goes unused."""
-    sets = {
-        "`news`, 4 classes": tfm.load_news(4),
-        "`news`, 10 classes": tfm.load_news(10),
-        "`reviews`": tfm.load_reviews(),
-    }
     lines = []
-    for name, rows in sets.items():
+    for name, rows in _sets().items():
         train, _, test = tfm.split(rows, (7, 1, 2))
         for part in (train, train[:2000]):
             recipe = partial(tfm.train_classifier, device=device)
             line, ours, theirs, _ = _compare(name, [(part, None, test)] * 3, recipe)
             lines.append((*line, target("at most 1 point under", ours >= theirs - 1)))
     return table(HEADER, lines)
+
+
+def few_rows(device: torch.device) -> list[str]:
+    """As `defaults`, but each run trains on rows of its own, since which they are matters."""
+    lines, recipe = [], partial(tfm.train_classifier, device=device)
+    for name, rows in _sets().items():
+        train, _, test = tfm.split(rows, (7, 1, 2))
+        for count in (300, 1000):
+            splits = [(random.Random(seed).sample(train, count), None, test) for seed in range(3)]
+            line, ours, theirs, _ = _compare(name, splits, recipe)
+            lines.append((*line, target("at most 1 point under", ours >= theirs - 1)))
+    return table(HEADER, lines)
+
+
+def _sets() -> dict[str, Rows]:
+    return {
+        "`news`, 4 classes": tfm.load_news(4),
+        "`news`, 10 classes": tfm.load_news(10),
+        "`reviews`": tfm.load_reviews(),
+    }
 
 
 def _compare(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -198,6 +198,7 @@ def _with_cache(forward: Callable[..., Tensor]) -> Callable[..., object]:
 def _attending(slip: str) -> type:
     def forward(self: Any, x: Tensor, cache: dict | None = None) -> Tensor:
         start, length = cache["key"].size(2) if cache else 0, x.size(1)
+        start = cache["key"].size(1) if cache and slip == "start_from_heads" else start
         first = 0 if slip == "positions_restart" else start
         turn = partial(_rope, base=10_000 if slip == "fixed_base" else self.base, start=first)
         q = split_heads(self.w_q(x), self.nhead)
@@ -238,6 +239,7 @@ ATTENTION_SLIPS = {
     "no_output_projection": "The joined heads do not pass through w_o.",
     "groups_interleaved": "Your query heads get the wrong shared heads: it is Exercise 3's bug.",
     "positions_restart": "It is right without a cache. With one, RoPE must go on from start.",
+    "start_from_heads": "Your start is not the number of cached tokens. Which axis lists them?",
     "first_rows": "With a cache, your mask is that of the first tokens. The new ones are the last.",
     "whole_mask": "Your mask has a row for each cached token too. Only the new tokens ask.",
     "empty_cache_read": "You read from a cache that is still empty. It has nothing to put first.",
@@ -284,6 +286,13 @@ def _layering(slip: str) -> type:
     def forward(self: Any, x: Tensor, cache: dict | None = None) -> Tensor:
         attend = partial(self.self_attention, cache=None if slip == "cache_unused" else cache)
         second = self.norm1 if slip == "one_norm_twice" else self.norm2
+        if slip == "result_indexed":
+            x = x + attend(self.norm1(x))[0]
+            return x + self.feed_forward(second(x))
+        if slip == "result_unpacked":
+            output, _ = attend(self.norm1(x))
+            x = x + output
+            return x + self.feed_forward(second(x))
         if slip == "side_by_side":
             return x + attend(self.norm1(x)) + self.feed_forward(second(x))
         for sublayer, norm in [(attend, self.norm1), (self.feed_forward, second)]:
@@ -297,7 +306,10 @@ def _layering(slip: str) -> type:
     return variant(solved.MyLlamaLayer, forward=forward)
 
 
+NO_PAIR = "This attention returns only its output, and not (output, weights)."
 LAYER_SLIPS = {
+    "result_indexed": NO_PAIR,
+    "result_unpacked": NO_PAIR,
     "cache_unused": "Your attention does not get the cache, so it forgets the earlier tokens.",
     "one_norm_twice": "norm1 is used twice. Each sublayer has a norm of its own.",
     "side_by_side": "Both sublayers read the same x. The second should read what the first made.",
@@ -331,7 +343,9 @@ def _decoding(slip: str) -> type:
     def forward(self: Any, ids: Tensor, cache: list[dict] | None = None) -> Tensor:
         x = self.tokens(ids) * (self.tokens.embedding_dim**0.5 if slip == "scaled" else 1)
         for n, layer in enumerate(self.layers):
-            if cache is None or slip == "cache_unused":
+            if slip == "whole_list":
+                x = layer(x, cache)
+            elif cache is None or slip == "cache_unused":
                 x = layer(x)
             else:
                 x = layer(x, cache[0 if slip == "one_cache" else n])
@@ -346,6 +360,7 @@ MODEL_SLIPS = {
     "scaled": "You multiply the embeddings by √d_model, as in chapter 04. Llama does not.",
     "cache_unused": "Your layers do not get their caches, so they forget the earlier tokens.",
     "one_cache": "All your layers use the first cache. Each has keys and values of its own.",
+    "whole_list": "Each layer gets the whole list. It needs only its own dictionary.",
     "no_last_norm": "The stream reaches the head without passing through the last norm.",
     "no_head": "You return the last vectors. The logits are their dot products with the tokens.",
     "probabilities": "You return probabilities. Logits come before the softmax.",
@@ -394,6 +409,11 @@ def _streaming(slip: str) -> Callable[[list[bytes]], list[str]]:
     return stream
 
 
+def _with_stand_ins(tokens: list[bytes]) -> list[str]:
+    texts = [data.decode(errors="replace") for data in accumulate(tokens, initial=b"")]
+    return [text[len(shown) :] for shown, text in pairwise(texts)]
+
+
 STREAM = Exercise(
     "streamed_text",
     lambda: [
@@ -410,7 +430,17 @@ STREAM = Exercise(
                 "You decode each token alone. A character's first bytes must wait for the rest.",
                 partial(lambda how, tokens: [token.decode(errors=how) for token in tokens], how),
             )
-            for how in ("strict", "ignore", "replace")
+            for how in ("ignore", "replace")
+        ),
+        Mistake(
+            "half_decoded",
+            "You decode bytes that stop inside a character, which must wait for the rest.",
+            lambda tokens: [token.decode() for token in tokens],
+        ),
+        Mistake(
+            "stand_in_shown",
+            "You show a stand-in sign for an unfinished character. Show nothing until it is whole.",
+            _with_stand_ins,
         ),
         Mistake(
             "shown_late",
@@ -446,7 +476,8 @@ def _counting(slip: str) -> Callable[..., int]:
         shared = d_model if slip == "keys_not_shared" else d_model // nhead * kv_heads
         layer = (1 if slip == "no_w_o" else 2) * d_model**2 + 2 * d_model * shared
         layer += (2 if slip == "two_matrices" else 3) * d_model * dim_ff
-        norms = {"no_norms": 0, "no_last_norm": 2 * num_layers}.get(slip, 2 * num_layers + 1)
+        each = {"no_norms": 0, "no_layer_norms": 0, "one_norm_each": 1}.get(slip, 2)
+        norms = each * num_layers + (slip not in ("no_norms", "no_last_norm"))
         tables = {"always_tied": 1, "never_tied": 2}.get(slip, 2 - tied)
         width = 2 * d_model if slip == "norms_with_biases" else d_model
         return tables * vocab_size * d_model + num_layers * layer + norms * width
@@ -454,11 +485,14 @@ def _counting(slip: str) -> Callable[..., int]:
     return count
 
 
+FEW_NORMS = "Some norms are missing. Each layer has two, and one follows them all."
 COUNT_SLIPS = {
     "keys_not_shared": "You count w_k and w_v at full width. They have only kv_heads heads.",
     "no_w_o": "Your attention has three matrices. A fourth follows the joined heads.",
     "two_matrices": "Your feed-forward network has two matrices, and SwiGLU has three.",
     "no_norms": "Only the norms are missing. Each has one weight for each column.",
+    "no_layer_norms": FEW_NORMS,
+    "one_norm_each": FEW_NORMS,
     "no_last_norm": "You are short by d_model. One norm stands after the last layer.",
     "norms_with_biases": "You count two vectors for each norm. RMSNorm has no bias.",
     "always_tied": "It is right for a tied model. Otherwise the head has weights of its own.",

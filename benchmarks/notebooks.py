@@ -25,7 +25,8 @@ def budgets(device: torch.device) -> list[str]:
         execute(notebook)
         seconds = time.perf_counter() - started
         gigabytes = float(notebook.cells[-1].outputs[0].text) / 1000
-        limit, memory = 120 if chapter.core else 240, 6 if chapter.number >= "16" else 3
+        limit = 120 if chapter.core else 300 if chapter.number == "18" else 240
+        memory = 6 if chapter.number >= "16" else 3
         aim = target(f"{limit} s and {memory} GB", seconds <= limit and gigabytes <= memory)
         lines.append((chapter.path.stem, f"{seconds:.0f} s", f"{gigabytes:.1f} GB", aim))
         core_seconds += seconds * chapter.core

@@ -300,6 +300,14 @@ EXERCISES = [
                 ),
             ),
             Mistake(
+                "logarithms_divided",
+                "You divide the inputs, but they are logarithms already. What does a ratio "
+                "become under the logarithm?",
+                lambda chosen, rejected, ref_chosen, ref_rejected, beta: (
+                    -F.logsigmoid(beta * (chosen / ref_chosen - rejected / ref_rejected)).mean()
+                ),
+            ),
+            Mistake(
                 "swapped",
                 "This loss falls when the rejected answer gains on the chosen one.",
                 _dpo(lambda margin, beta: -F.logsigmoid(-beta * margin).mean()),

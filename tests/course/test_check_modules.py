@@ -53,6 +53,7 @@ def test_a_layer_written_another_way_passes():
         ("self.pre = ", "self.scale = torch.ones(1); self.pre = ", "plain tensor"),
         ("self.pre = ", "self.norm1.requires_grad_(False); self.pre = ", "requires_grad=True"),
         ("self.pre = ", "nn.init.normal_(self.feed_forward.up.weight); self.pre = ", "start"),
+        ("self.pre = ", "self.feed_forward.up.weight.data.abs_(); self.pre = ", "negative"),
         ("nn.Dropout(dropout)", "lambda x: F.dropout(x, dropout)", "After eval()"),
         ("nn.Dropout(dropout)", "nn.Dropout()", "probability of its own"),
         ("nn.Dropout(dropout)", "nn.Identity", "with brackets"),

@@ -238,6 +238,13 @@ def _start_fault(ours: nn.Module, theirs: nn.Module) -> ModuleFault | None:
                 found=sizes[1],
             )
             return ModuleFault("wrong_start", sentence)
+        found = theirs.get_parameter(name)
+        if wanted.numel() >= 64 and wanted.min() < 0 < wanted.max() and found.min() >= 0:
+            sentence = say(
+                "In a new module, {name} should hold negative numbers as well as positive ones.",
+                name=name,
+            )
+            return ModuleFault("wrong_start", sentence)
     return None
 
 

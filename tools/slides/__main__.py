@@ -12,6 +12,7 @@ import nbformat
 from tfm_helpers.course.edition import read_chapter
 from tfm_helpers.support.atomic import write_atomically
 
+from .. import pages
 from ..browser import chromium, serve, visit, why_no_browser
 from ..refresh import chapters
 from .cutting import LAYOUTS, ROOM, Cell, Heights, Layout, Slide, cut, mark, style
@@ -94,6 +95,7 @@ def main() -> None:
     ):
         deck = Deck(page, server)
         fits = [cut_chapter(deck, path) for path in paths]
+    pages.write()  # The stored Chinese notebooks have the same marks.
     if not all(fits):
         raise SystemExit("Mend what is named above, and run the command again.")
 

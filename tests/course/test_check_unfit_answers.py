@@ -26,6 +26,7 @@ DIRECT = [name for name in FUNCTIONS if name != "train_step"]  # its cases are w
 NEVER_TRAINED = {
     "head_focus",
     "quantise_rows",
+    "merge_lora_bug",
     "viterbi_scores",
     "top_p",
     "min_p",

@@ -69,7 +69,10 @@ def made_up_cells():
     stub = "def my_echo(x, share):\n    raise NotImplementedError"
     return [
         new_markdown_cell("# 90 · Echoes: a trial\n\n**Time:** about 5 minutes.", id="opening"),
-        new_code_cell("import torch\nfrom tfm_helpers import check, plots", id="set-up"),
+        new_code_cell(
+            "import torch\nimport tfm_helpers as tfm\nfrom tfm_helpers import check, plots",
+            id="set-up",
+        ),
         new_markdown_cell("Listen.\n\n### Exercise 1 · An echo\n\nWrite it.", id="prompt"),
         new_code_cell(stub, id="stub", metadata={"tags": ["exercise"]}),
         new_code_cell('check("echo", my_echo)', id="check", metadata={"tags": ["check"]}),

@@ -179,16 +179,7 @@ def _collect(table: Table, source: int, target: int, width: int) -> Pairs:
             pairs.append(pair)
         elif row.filled:
             dropped["no target" if pair[0] else "no source"].append(row.line)
-    reasons = table.reasons(dropped)
     if not pairs:
-        raise ValueError(say("No row holds a pair ({reasons}).", reasons=reasons))
-    if lost := sum(map(len, dropped.values())):
-        table.notes.append(
-            say(
-                "Dropped {lost:,} of {count:,} rows ({reasons}).",
-                lost=lost,
-                count=lost + len(pairs),
-                reasons=reasons,
-            )
-        )
+        raise ValueError(say("No row holds a pair ({reasons}).", reasons=table.reasons(dropped)))
+    table.note_dropped(dropped, kept=len(pairs))
     return pairs

@@ -145,21 +145,12 @@ def _pairs(table: Table, found: dict[str, int]) -> list[tuple[str, str]]:
             pairs.append((text, label))
             continue
         dropped[reason].append(row.line)
-    if dropped:
-        lost = sum(map(len, dropped.values()))
+    if dropped and not pairs:
         reasons = table.reasons(dropped)
-        if not pairs:
-            raise ValueError(
-                say("No row can be used ({reasons}). Check text= and label=.", reasons=reasons)
-            )
-        table.notes.append(
-            say(
-                "Dropped {lost:,} of {count:,} rows ({reasons}).",
-                lost=lost,
-                count=lost + len(pairs),
-                reasons=reasons,
-            )
+        raise ValueError(
+            say("No row can be used ({reasons}). Check text= and label=.", reasons=reasons)
         )
+    table.note_dropped(dropped, kept=len(pairs))
     _note_look_alikes(table, (label for _, label in pairs))
     return pairs
 

@@ -63,6 +63,16 @@ class Table:
         )
         return say("; ").join(each)
 
+    def note_dropped(self, lines: Mapping[str, Sequence[int]], kept: int) -> None:
+        if lost := sum(map(len, lines.values())):
+            note = say(
+                "Dropped {lost:,} of {count:,} rows ({reasons}).",
+                lost=lost,
+                count=lost + kept,
+                reasons=self.reasons(lines),
+            )
+            self.notes.append(note)
+
 
 def shape(cell: str) -> str:
     """What the values of one column of numbers, ids or dates share: "A17" and "A2" give "A0".

@@ -66,7 +66,7 @@ def run(device: torch.device) -> list[str]:
 
 
 def _our_steps(model: nn.Module, batches: Batches) -> Callable[[], object]:
-    stepper = Stepper(model, tfm.classification_loss, count_rows, 0.01, 1.0, "fp32")  # as in fit
+    stepper = Stepper(model, tfm.classification_loss, count_rows, 0.01, 1e-8, 1.0, "fp32")  # fit's
     return lambda: [stepper.step([batch], 1e-4, None) for batch in batches]
 
 

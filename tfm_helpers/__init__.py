@@ -21,6 +21,7 @@ from .applied.efficiency import median_seconds, peak_memory, prune_units
 from .applied.entities import bio_tags, entity_scores, find_entities
 from .applied.experiments import mean_interval, sweep
 from .applied.fast_classifier import FastClassifier, adversarial_loss
+from .applied.few_rows import FewRowsClassifier
 from .applied.llama import Llama
 from .applied.lora import add_lora, merge_lora
 from .applied.lstm import LSTMClassifier
@@ -111,25 +112,25 @@ _ON_FIRST_USE = {
 
 __all__ = [
     "BERT_FILES", "Bert", "CRF", "ClassReport", "Decoder", "DecoderLayer", "Encoder",
-    "EncoderDecoder", "EncoderLayer", "FastClassifier", "FeedForward", "Feedback", "Finding",
-    "History", "KeyValueCache", "LABEL_GLOSS", "LSTMClassifier", "LanguageModel",
-    "LearnedPositions", "Llama", "MultiHeadAttention", "NgramBaseline", "NonFiniteLossError",
-    "PositionalEncoding", "RECALL_VOCAB", "Report", "Subwords", "Tagger", "TextClassifier",
-    "TextDataset", "TokenEmbedding", "TransformerClassifier", "Vocabulary", "add_lora",
-    "adversarial_loss", "assert_passes", "attention", "augment", "beam_search", "bio_tags", "check",
-    "class_report", "classification_accuracy", "classification_loss", "common_ngrams",
-    "count_target_tokens", "course_progress", "date_pairs", "diagnose", "diagnose_data",
-    "diagnose_history", "entity_scores", "evaluate", "fill_blanks", "find_bert", "find_entities",
-    "fit", "fused_attention", "generate", "greedy_decode", "grouped_split", "join_heads",
-    "load_bert", "load_decoder", "load_lora", "load_model", "load_news", "load_news_large",
-    "load_poems", "load_reviews", "load_sentence_pairs", "load_tagged_news", "local_bert",
-    "make_batches", "make_pair_batches", "masked_mean", "mean_interval", "median_seconds",
-    "merge_lora", "my_pieces", "mystery", "pad", "padding_mask", "peak_memory", "pick_device",
-    "progress", "prune_units", "quantise_int8", "read_labelled", "read_pairs", "read_prefix",
-    "read_tagged", "read_texts", "read_vectors", "recall_task", "rope", "sampling_probabilities",
-    "save_lora", "save_model", "set_language", "sinusoids", "split", "split_heads",
-    "stratified_split", "subsequent_mask", "sweep", "teacher_forcing_loss", "train_classifier",
-    "troubleshooting_table", "warmup_cosine", "write_predictions",
+    "EncoderDecoder", "EncoderLayer", "FastClassifier", "FeedForward", "Feedback",
+    "FewRowsClassifier", "Finding", "History", "KeyValueCache", "LABEL_GLOSS", "LSTMClassifier",
+    "LanguageModel", "LearnedPositions", "Llama", "MultiHeadAttention", "NgramBaseline",
+    "NonFiniteLossError", "PositionalEncoding", "RECALL_VOCAB", "Report", "Subwords", "Tagger",
+    "TextClassifier", "TextDataset", "TokenEmbedding", "TransformerClassifier", "Vocabulary",
+    "add_lora", "adversarial_loss", "assert_passes", "attention", "augment", "beam_search",
+    "bio_tags", "check", "class_report", "classification_accuracy", "classification_loss",
+    "common_ngrams", "count_target_tokens", "course_progress", "date_pairs", "diagnose",
+    "diagnose_data", "diagnose_history", "entity_scores", "evaluate", "fill_blanks", "find_bert",
+    "find_entities", "fit", "fused_attention", "generate", "greedy_decode", "grouped_split",
+    "join_heads", "load_bert", "load_decoder", "load_lora", "load_model", "load_news",
+    "load_news_large", "load_poems", "load_reviews", "load_sentence_pairs", "load_tagged_news",
+    "local_bert", "make_batches", "make_pair_batches", "masked_mean", "mean_interval",
+    "median_seconds", "merge_lora", "my_pieces", "mystery", "pad", "padding_mask", "peak_memory",
+    "pick_device", "progress", "prune_units", "quantise_int8", "read_labelled", "read_pairs",
+    "read_prefix", "read_tagged", "read_texts", "read_vectors", "recall_task", "rope",
+    "sampling_probabilities", "save_lora", "save_model", "set_language", "sinusoids", "split",
+    "split_heads", "stratified_split", "subsequent_mask", "sweep", "teacher_forcing_loss",
+    "train_classifier", "troubleshooting_table", "warmup_cosine", "write_predictions",
 ]  # fmt: skip
 
 

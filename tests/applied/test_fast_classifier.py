@@ -64,6 +64,7 @@ def test_common_ngrams_equal_a_plain_count():
     assert [counts[ngram] for ngram in found] == sorted(map(counts.get, found), reverse=True)
     assert torch.equal(tfm.common_ngrams(texts, max_size=3), tfm.common_ngrams(texts)[:3])
     assert not tfm.common_ngrams(texts, longest=2)[:, 2].any()
+    assert len(tfm.common_ngrams(texts, min_counts=(1, 1))) == len(counts)
     assert tfm.common_ngrams([]).shape == (0, 3)
 
 

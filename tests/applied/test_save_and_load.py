@@ -17,6 +17,7 @@ SIZES = {"d_model": 8, "nhead": 2, "num_layers": 1, "dim_ff": 12}
 EXAMPLES = {
     "TransformerClassifier": lambda: tfm.TransformerClassifier(9, **SIZES, norm_first=False),
     "FastClassifier": lambda: tfm.FastClassifier(9, **SIZES, ngrams=NGRAMS),
+    "FewRowsClassifier": lambda: tfm.FewRowsClassifier(9, **SIZES, ngrams=NGRAMS),
     "LSTMClassifier": lambda: tfm.LSTMClassifier(9, 8, 2, pooling="last"),
     "EncoderDecoder": lambda: tfm.EncoderDecoder(9, 7, **SIZES, decoder_layers=2, max_len=9),
     "LanguageModel": lambda: tfm.LanguageModel(9, **SIZES, positions="rope", tie_embeddings=True),
@@ -175,11 +176,12 @@ def test_a_released_checkpoint_of_train_classifier_opens_and_resumes(tmp_path):
     folder = shutil.copytree(STORED / "released-classifier-checkpoint", tmp_path / "copy")
     with pytest.raises(ValueError, match="repeat that call"):
         tfm.TextClassifier.load(folder)
-    whole = tfm.train_classifier(ROWS, ROWS, **OPTIONS)
-    first = tfm.load_model(folder, tfm.train_classifier(ROWS, ROWS, **OPTIONS).model)[0]
-    batches = tfm.make_batches(tfm.TextDataset(ROWS, whole.vocab, whole.labels), 4)
+    losses = [0.5805126, 0.4420637, 0.4420637]  # of the same run in the release
+    for _ in range(2):  # the second time, the folder is of today's format
+        resumed = tfm.train_classifier(ROWS, ROWS, checkpoint=folder, **OPTIONS)
+        assert resumed.history.valid_loss == pytest.approx(losses, rel=1e-4)
+    assert tfm.TextClassifier.load(folder).labels == resumed.labels
+    first = tfm.load_model(STORED / "released-classifier-checkpoint", resumed.model)[0]
+    batches = tfm.make_batches(tfm.TextDataset(ROWS, resumed.vocab, resumed.labels), 4)
     loss = tfm.evaluate(first, tfm.classification_loss, batches)
-    assert loss == pytest.approx(whole.history.valid_loss[0], rel=1e-4)
-    resumed = tfm.train_classifier(ROWS, ROWS, checkpoint=folder, **OPTIONS)
-    assert resumed.history.valid_loss == pytest.approx(whole.history.valid_loss, rel=1e-4)
-    assert tfm.TextClassifier.load(folder).labels == whole.labels
+    assert loss == pytest.approx(losses[0], rel=1e-4)

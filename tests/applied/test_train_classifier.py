@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from importlib import import_module
 
 import pytest
 import torch
@@ -130,8 +131,10 @@ def test_the_seed_alone_decides_and_the_random_state_is_kept(make_rows):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_a_resumed_run_equals_an_unbroken_one(make_rows, tmp_path, monkeypatch, device):
-    data, options = (make_rows((20, 20)), make_rows((5, 5), 1)), {"epochs": 4, "device": device}
+@pytest.mark.parametrize("few_rows", [0, 100], ids=["many rows", "few rows"])
+def test_a_resumed_run_equals_an_unbroken_one(make_rows, tmp_path, monkeypatch, device, few_rows):
+    monkeypatch.setattr(import_module("tfm_helpers.applied.train_classifier"), "FEW_ROWS", few_rows)
+    data, options = (make_rows((20, 20)), make_rows((5, 5), 1)), {"epochs": 5, "device": device}
     whole, calls, real = (
         tfm.train_classifier(*data, **options),
         itertools.count(),

@@ -16,6 +16,7 @@ NOISE = {"ngrams": NGRAMS, "embedding_dropout": 0.2}
 MODELS = {
     "classifier": lambda: tfm.TransformerClassifier(11, 8, 2, 1, 12),
     "fast": lambda: tfm.FastClassifier(11, 8, 2, 1, 12, 4, 0.2, token_dropout=0.3, **NOISE),
+    "few_rows": lambda: tfm.FewRowsClassifier(11, 8, 2, 1, 12, ngrams=NGRAMS, token_dropout=0.3),
     "lstm": lambda: tfm.LSTMClassifier(11, 4),
     "encoder_decoder": lambda: tfm.EncoderDecoder(11, 11, 8, 2, 1, 12, positions="learned"),
     "language_model": lambda: tfm.LanguageModel(11, 8, 2, 1, 12, positions="rope"),

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from tfm_helpers import (
     EncoderDecoder,
     FastClassifier,
+    FewRowsClassifier,
     LanguageModel,
     LSTMClassifier,
     TransformerClassifier,
@@ -28,17 +29,18 @@ TRANSFORMERS = {
 }
 
 
-def fast_classifier(dropout=0.1):
+def fast_classifier(dropout=0.1, kind=FastClassifier):
     """Its layers start at zero, where no mistake in them would show."""
     ngrams = torch.tensor([[3, 9, 0], [7, 8, 6]])
-    model = FastClassifier(11, 16, 4, 2, 24, 4, dropout, ngrams=ngrams, token_dropout=dropout)
+    model = kind(11, 16, 4, 2, 24, 4, dropout, ngrams=ngrams, token_dropout=dropout)
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.25)
-    return model
+    return model.requires_grad_()
 
 
 MODELS = TRANSFORMERS | {
     "fast": fast_classifier,
+    "few-rows": partial(fast_classifier, kind=FewRowsClassifier),
     "lstm-mean": partial(LSTMClassifier, 11, 8, 2),
     "lstm-last": partial(LSTMClassifier, 11, 8, pooling="last"),
 }

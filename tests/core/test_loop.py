@@ -131,7 +131,15 @@ def test_evaluate_weighs_batches_by_size():
 
 
 @pytest.mark.parametrize(
-    "options", [{"epochs": 0}, {"lr": -1}, {"patience": 2}, {"precision": "int4"}, {"device": "x"}]
+    "options",
+    [
+        {"epochs": 0},
+        {"lr": -1},
+        {"eps": 0},
+        {"patience": 2},
+        {"precision": "int4"},
+        {"device": "x"},
+    ],
 )
 def test_bad_settings_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):

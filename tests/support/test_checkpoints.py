@@ -120,6 +120,7 @@ def smoothed_in_training(model, batch):
         ({}, {"change": lambda model: model.head.requires_grad_(False)}, "frozen weights"),
         ({}, {"sizes": {"embedding_std": 1.0}}, "starting weights"),
         ({}, {"seed": 1}, "seed"),
+        ({}, {"eps": 1e-3}, "eps"),
         ({}, {"change": lambda model: model.double()}, "type of the weights"),
         ({}, {"change": smaller_eps}, "model"),
         ({}, {"loss": penalised}, "loss function"),

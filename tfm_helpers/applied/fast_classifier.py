@@ -1,4 +1,4 @@
-"""The classifier that `train_classifier` trains. Chapter 12 adds its tricks one at a time."""
+"""The tuned classifier. Chapter 12 adds its tricks one at a time."""
 
 import math
 from typing import Any
@@ -13,8 +13,6 @@ from ..core.transformer import Weights
 from ..support.blueprints import settings
 from .ngrams import NgramEmbedding, common_ngrams
 
-SCALE = 3.0  # Adam moves each weight by about lr a step, so this lets embeddings learn 3× as fast
-EPS = 3e-4  # with the usual 1e-5, LayerNorm would blow a tiny vector up to full size
 SHORT = 10  # a text of fewer tokens moves less, or an adversarial move could make it another text
 
 
@@ -25,6 +23,10 @@ class FastClassifier(nn.Module):
     token_dropout      The share of each text's tokens that training leaves out, and so saves on.
     embedding_dropout  The share of the numbers in the remaining tokens' vectors that it zeroes.
     """
+
+    # Adam moves each weight by about lr a step, so this lets embeddings learn 3× as fast.
+    token_scale, position_scale = 3.0, 1.0
+    norm_eps = 3e-4  # with the usual 1e-5, LayerNorm would blow a tiny vector up to full size
 
     def __init__(
         self,
@@ -52,9 +54,9 @@ class FastClassifier(nn.Module):
         self.ngrams = NgramEmbedding(common_ngrams([]) if ngrams is None else ngrams, d_model)
         self.positions = nn.Embedding(max_len, d_model)
         self.layers = nn.ModuleList(
-            FastLayer(d_model, nhead, dim_ff, dropout, EPS) for _ in range(num_layers)
+            FastLayer(d_model, nhead, dim_ff, dropout, self.norm_eps) for _ in range(num_layers)
         )
-        self.norm, self.head = nn.LayerNorm(d_model, EPS), nn.Linear(d_model, num_classes)
+        self.norm, self.head = nn.LayerNorm(d_model, self.norm_eps), nn.Linear(d_model, num_classes)
         # A rare token is hardly trained, so it should start as nearly nothing and not as noise.
         for table in (self.tokens, self.ngrams.table, self.positions):
             nn.init.normal_(table.weight, std=0.003)
@@ -84,7 +86,8 @@ class FastClassifier(nn.Module):
             chosen, keep = _sample_tokens(keep, 1 - self.config["token_dropout"])
             texts = torch.arange(len(ids), device=ids.device).unsqueeze(1)
             ids, places, rows = (part[texts, chosen] for part in (ids, places, rows))
-        x = SCALE * (look_up(self.tokens, ids) + self.ngrams(rows)) + self.positions(places)
+        x = self.token_scale * (look_up(self.tokens, ids) + self.ngrams(rows))
+        x = x.add(self.positions(places), alpha=self.position_scale)
         x = cheap_dropout(x, self.config["embedding_dropout"], self.training)
         return x * keep.unsqueeze(-1), keep
 
@@ -99,8 +102,12 @@ class FastClassifier(nn.Module):
         for layer in self.layers:
             x, layer_weights = layer(x, bias, return_weights)
             weights.append(layer_weights)
-        logits = self.head(masked_mean(self.norm(x), keep))
+        logits = self.head(self.pool(x, keep))
         return (logits, weights) if return_weights else logits
+
+    def pool(self, x: Tensor, keep: Tensor) -> Tensor:
+        """One vector for each text."""
+        return masked_mean(self.norm(x), keep)
 
 
 def _sample_tokens(keep: Tensor, share: float) -> tuple[Tensor, Tensor]:
@@ -184,6 +191,7 @@ def adversarial_loss(
     size: float = 0.35,
     smoothing: float = 0.1,
     offset: Tensor | float = 0.0,
+    cautious: bool = False,
 ) -> Tensor:
     """The loss of a `FastClassifier` after each text's vectors are moved the way that hurts most.
 
@@ -191,6 +199,9 @@ def adversarial_loss(
     All together they move by `size` times the length of one typical vector (less in a short text).
     `smoothing` is label smoothing, and `offset` is added to the logits, so that the model need not
     learn it. In eval mode it is the plain cross-entropy.
+
+    Where clues are weak, the move can outweigh them all, and the model then gives every text the
+    same answer. A `cautious` move shrinks as the answers in a batch grow alike, which prevents it.
     """
     ids, classes = batch
     if not hasattr(model, "classify"):
@@ -208,5 +219,8 @@ def adversarial_loss(
         (slope,) = torch.autograd.grad(loss, probe)
         direction = F.normalize(slope.flatten(1), dim=1).view_as(x)
         typical = x.detach().norm(dim=(1, 2)) / keep.sum(dim=1).clamp(min=SHORT).sqrt()
+        if cautious:
+            answers = logits.detach().softmax(dim=1)
+            typical = typical * (answers - answers.mean(dim=0)).abs().sum(dim=1).mean().clamp(max=1)
         x = x + size * typical[:, None, None] * direction
     return F.cross_entropy(model.classify(x, keep) + offset, classes, label_smoothing=smoothing)

@@ -11,9 +11,13 @@ BASE = 2**21  # three ids below this fit into one 64-bit number
 
 
 def common_ngrams(
-    sequences: Iterable[Sequence[int]], longest: int = 3, max_size: int = 100_000
+    sequences: Iterable[Sequence[int]],
+    longest: int = 3,
+    max_size: int = 100_000,
+    *,
+    min_counts: tuple[int, int] = (2, 3),
 ) -> Tensor:
-    """The pairs of ids seen twice and the triples seen three times, commonest first.
+    """The pairs of ids and the triples that are seen `min_counts` times, commonest first.
 
     The result is (ngrams, 3), and a pair ends in 0. Pass training texts only.
     """
@@ -23,7 +27,7 @@ def common_ngrams(
         )
     joined = torch.tensor([0, *(i for ids in sequences for i in (*ids, 0))])
     keys, counts = _keys_at(joined[None])[..., : longest - 1].unique(return_counts=True)
-    often = (keys > 0) & (counts >= torch.where(keys % BASE == 0, 2, 3))
+    often = (keys > 0) & (counts >= torch.where(keys % BASE == 0, *min_counts))
     keys = keys[often][counts[often].argsort(descending=True, stable=True)][:max_size]
     return torch.stack([keys // BASE**2, keys // BASE % BASE, keys % BASE], dim=1)
 

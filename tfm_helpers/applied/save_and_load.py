@@ -18,6 +18,7 @@ from ..support.modes import seeded
 from ..support.saving import damaged, read_folder, write_folder
 from .bert import Bert
 from .fast_classifier import FastClassifier
+from .few_rows import FewRowsClassifier
 from .llama import Llama
 from .lora import Model, adapters, add_lora, lora_settings
 from .lstm import LSTMClassifier
@@ -30,6 +31,7 @@ MODELS: dict[str, type[nn.Module]] = {
     for kind in (
         TransformerClassifier,
         FastClassifier,
+        FewRowsClassifier,
         LSTMClassifier,
         EncoderDecoder,
         LanguageModel,

@@ -1,4 +1,4 @@
-"""From (text, label) pairs to a trained TextClassifier, with the tricks of chapter 12."""
+"""From (text, label) pairs to a trained TextClassifier, by one of two recipes."""
 
 import math
 import os
@@ -6,24 +6,72 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 
 from ..core.text import TextDataset, Vocabulary, make_batches
 from ..core.training import classification_accuracy, fit
-from ..support.checkpoints import Checkpoint
+from ..support.checkpoints import Checkpoint, was_begun_without
 from ..support.devices import pick_device
 from ..support.endings import interruption
 from ..support.language import say
 from ..support.modes import seeded
 from ..support.rows import Rows, check_rows
 from .fast_classifier import FastClassifier, adversarial_loss
+from .few_rows import ADAM_EPS, FewRowsClassifier
 from .ngrams import common_ngrams
 from .save_and_load import written
 from .text_classifier import TextClassifier, warn_if_cut
 
-MIN_ROWS, MAX_ROWS = 4, 1_000_000
-EPOCHS, MIN_STEPS = 10, 300
+MIN_ROWS, FEW_ROWS, MAX_ROWS = 4, 4_000, 1_000_000
+EPOCHS = 10
+
+
+class Recipe(NamedTuple):
+    kind: type[FastClassifier]
+    min_counts: tuple[int, int]  # of a pair and of a triple
+    min_batch: int
+    min_steps: int
+    token_dropout: float
+    embedding_dropout: float
+    loss: dict[str, Any]  # for `adversarial_loss`
+    optimiser: dict[str, Any]  # for `fit`
+
+
+def _for_many_rows(sizes: torch.Tensor) -> Recipe:
+    """Chapter 12's. `sizes` counts the rows of each class."""
+    # Dropout weakens the evidence in training, so a model learns to lean on the common classes more
+    # than whole texts call for. Half of that leaning is supplied as an offset, and gone afterwards.
+    smoothed_shares = 0.9 * sizes / sizes.sum() + 0.1 / len(sizes)
+    return Recipe(
+        FastClassifier,
+        min_counts=(2, 3),
+        min_batch=16,
+        min_steps=300,
+        token_dropout=0.5,
+        embedding_dropout=0.3,
+        loss={"size": 0.35, "offset": smoothed_shares.log() / 2},
+        optimiser={"weight_decay": 0.3},
+    )
+
+
+def _for_few_rows(sizes: torch.Tensor) -> Recipe:
+    """A pair seen once is a clue too. Weight decay holds the model back; more rows need less."""
+    decay = 7 * min(1, 1000 / sizes.sum().item())
+    # Among many classes, a new text's weak clues lose to the leaning towards the common ones. Here
+    # too up to half of that leaning is an offset. With two classes it does no harm, and none is.
+    offset = (0.5 - 1 / len(sizes)) * (sizes / sizes.sum()).log()
+    return Recipe(
+        FewRowsClassifier,
+        min_counts=(1, 2),
+        min_batch=32,
+        min_steps=150,
+        token_dropout=0.3,
+        embedding_dropout=0.0,
+        loss={"size": 0.0, "offset": offset},
+        optimiser={"weight_decay": decay, "eps": ADAM_EPS, "clip": None},
+    )
 
 
 def train_classifier(
@@ -40,16 +88,18 @@ def train_classifier(
     nhead: int = 4,
     num_layers: int = 1,
     dim_ff: int = 128,
-    token_dropout: float = 0.5,
-    adversarial: float = 0.35,
+    token_dropout: float | None = None,
+    adversarial: float | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     device: str | torch.device | None = None,
 ) -> TextClassifier:
     """Train a `FastClassifier` from scratch on the lower-cased characters of the texts.
 
+    Under 4,000 rows it is a `FewRowsClassifier`. The recipes above hold the defaults of each.
+
     valid        The best epoch on these rows is kept. Without them, the last one is.
-    epochs       10 unless given, or more if that would be under 300 steps.
-    batch_size   Unless given, it grows with the square root of the rows, from 16 to 256.
+    epochs       10 unless given, or more if that would be too few steps.
+    batch_size   Unless given, it grows with the square root of the rows, up to 256.
     max_len      Longer texts are cut to this many characters, with a warning.
     adversarial  The `size` of `adversarial_loss`.
     checkpoint   A folder, saved to after each epoch. The same call goes on from there.
@@ -65,43 +115,51 @@ def train_classifier(
     if len(vocab) == 2:
         raise ValueError("Every text of train is empty, so there is nothing to learn from.")
     warn_if_cut([text for text, _ in rows + held_out], max_len, stacklevel=3)
+    # A run from a checkpoint of format 1 goes on as it began: just as in chapter 12, at any size.
+    cautious = checkpoint is None or not was_begun_without(checkpoint, "cautious")
+    sizes = torch.tensor([number for _, number in train_set.items]).bincount().float().to(target)
+    recipe = _for_few_rows(sizes) if cautious and len(rows) < FEW_ROWS else _for_many_rows(sizes)
+    loss = recipe.loss if adversarial is None else recipe.loss | {"size": adversarial}
     if batch_size is None:
-        batch_size = min(256, max(16, round(0.7 * math.sqrt(len(rows)))))
+        batch_size = min(256, max(recipe.min_batch, round(0.7 * math.sqrt(len(rows)))))
     batches = make_batches(train_set, batch_size, shuffle=True, sort_by_length=True, seed=seed)
+    if epochs is None:
+        epochs = max(EPOCHS, math.ceil(recipe.min_steps / len(batches)))
 
     with seeded(seed, target):
-        model = FastClassifier(
+        model = recipe.kind(
             len(vocab),
             d_model,
             nhead,
             num_layers,
             dim_ff,
             len(labels),
-            ngrams=common_ngrams(ids for ids, _ in train_set.items),
-            token_dropout=token_dropout,
-            embedding_dropout=0.3,
+            ngrams=common_ngrams((ids for ids, _ in train_set.items), min_counts=recipe.min_counts),
+            token_dropout=recipe.token_dropout if token_dropout is None else token_dropout,
+            embedding_dropout=recipe.embedding_dropout,
             max_len=max_len,
         )
-        run = {"seed": seed, "config": model.config, "adversarial": adversarial}
+        run = {
+            "seed": seed,
+            "config": model.config,
+            "adversarial": loss["size"],
+            "cautious": cautious,
+        }
         classifier = TextClassifier(model, vocab, labels, max_len, lowercase=True)
         parts = written(classifier.parts())
         try:
             classifier.history = fit(
                 model,
-                partial(
-                    adversarial_loss, size=adversarial, offset=_head_start(rows, labels).to(target)
-                ),
+                partial(adversarial_loss, cautious=cautious, **loss),
                 batches,
                 make_batches(valid_set, batch_size, sort_by_length=True) if held_out else None,
-                epochs=max(EPOCHS, math.ceil(MIN_STEPS / len(batches)))
-                if epochs is None
-                else epochs,
+                epochs=epochs,
                 lr=lr,
-                weight_decay=0.3,
                 score_fn=classification_accuracy if held_out else None,
                 patience=patience,
                 checkpoint=None if checkpoint is None else Checkpoint(checkpoint, parts, **run),
                 device=target,
+                **recipe.optimiser,
             )
         except KeyboardInterrupt as stop:
             classifier.history = getattr(stop, "history", None)
@@ -128,14 +186,6 @@ def _enough_rows(train: Iterable[tuple[str, str]]) -> Rows:
             "rows. Are the text and the label swapped? A row is (text, label)."
         )
     return rows
-
-
-def _head_start(rows: Rows, labels: list[str]) -> torch.Tensor:
-    """Dropout weakens the evidence in training, so a model learns to lean on the common classes
-    more than whole texts call for. Half of that leaning is supplied here, and gone afterwards."""
-    sizes = Counter(label for _, label in rows)
-    shares = torch.tensor([sizes[label] / len(rows) for label in labels])
-    return (0.9 * shares + 0.1 / len(labels)).log() / 2  # the shares after label smoothing
 
 
 def _known_labels(valid: Rows, labels: list[str]) -> Rows:

@@ -71,6 +71,7 @@ def fit(
     warmup_steps: int | None = None,
     schedule: Callable[[int, int, int], float] = warmup_cosine,
     weight_decay: float = 0.01,
+    eps: float = 1e-8,
     clip: float | None = 1.0,
     score_fn: Objective | None = None,
     patience: int | None = None,
@@ -90,6 +91,7 @@ def fit(
     valid         Scored after each epoch. Without it, the last weights are kept.
     warmup_steps  A tenth of all steps unless given.
     schedule      (step, total_steps, warmup_steps) -> the share of `lr` to use.
+    eps           AdamW's. Gradients smaller than this get smaller steps.
     score_fn      (model, batch) -> a mean score. The best epoch has the highest score, and among
                   equal scores the lowest validation loss.
     patience      Stop after this many epochs in a row without a new best.
@@ -104,9 +106,9 @@ def fit(
     After Stop (Ctrl+C) or an error, the best weights are put back and the exception goes on. The
     KeyboardInterrupt has the `history` so far.
     """
-    _check_settings(train, valid, epochs, lr, clip, score_fn, patience, accumulate)
+    _check_settings(train, valid, epochs, lr, eps, clip, score_fn, patience, accumulate)
     model.to(pick_device(device))
-    stepper = Stepper(model, loss_fn, count, weight_decay, clip, precision)
+    stepper = Stepper(model, loss_fn, count, weight_decay, eps, clip, precision)
     if compile:  # A CUDA graph would overwrite the gradients that were to be added to.
         graphs = stepper.device.type == "cuda" and accumulate == 1
         stepper.compiled = compiled(loss_fn, cuda_graphs=graphs)
@@ -115,7 +117,7 @@ def fit(
     history, best = History(), Best()
     if checkpoint is not None:  # Say which run this is, and go on from where it stopped.
         steps = Steps(epochs, total_steps, warmup, accumulate, patience)
-        settings = Settings(lr, weight_decay, clip, precision)
+        settings = Settings(lr, weight_decay, clip, precision, eps)
         run = Run(model, stepper.loss, score_fn, count, train, valid, schedule, steps, settings)
         checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
         history, best = checkpoint.resume(run, stepper.optimizer, stepper.scaler)
@@ -164,6 +166,7 @@ class Stepper:
         loss_fn: Objective,
         count: Count,
         weight_decay: float,
+        eps: float,
         clip: float | None,
         precision: str,
     ):
@@ -179,7 +182,7 @@ class Stepper:
             {"params": [p for p in decays if not decays[p]], "weight_decay": 0.0},
         ]
         self.fused = self.device.type in ("cpu", "cuda")  # one kernel updates all the weights
-        self.optimizer = torch.optim.AdamW(groups, fused=self.fused)
+        self.optimizer = torch.optim.AdamW(groups, eps=eps, fused=self.fused)
         # Small gradients round to zero in fp16, so the loss is scaled up for the backward pass.
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
         self.failed = torch.zeros((), dtype=torch.bool, device=self.device)
@@ -333,6 +336,7 @@ def _check_settings(
     valid: Batches | None,
     epochs: int,
     lr: float,
+    eps: float,
     clip: float | None,
     score_fn: Objective | None,
     patience: int | None,
@@ -344,6 +348,7 @@ def _check_settings(
     numbers = {
         "epochs": epochs,
         "lr": lr,
+        "eps": eps,
         "clip": clip,
         "patience": patience,
         "accumulate": accumulate,

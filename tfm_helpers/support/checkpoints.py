@@ -132,6 +132,15 @@ class Checkpoint:
             )
 
 
+def was_begun_without(folder: str | os.PathLike[str], setting: str) -> bool:
+    """Whether the folder holds a checkpoint already, in which that setting is missing or off."""
+    path = Path(folder).expanduser()
+    if check_writable(path, KIND) is None:
+        return False
+    settings = read_folder(path)[0].get("settings")
+    return not (isinstance(settings, dict) and settings.get(setting))
+
+
 def best_weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """Those that `fit` would leave in the model: without validation, the last."""
     return _below("best/", tensors) or _below("model/", tensors)

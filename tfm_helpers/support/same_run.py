@@ -55,6 +55,7 @@ class Settings(NamedTuple):
     weight_decay: float
     clip: float | None
     precision: str
+    eps: float
 
 
 @dataclass
@@ -80,7 +81,8 @@ class Run:
         with _fixed_randomness(self.model):
             return {
                 "steps": self.steps,
-                "optimiser": self.settings,
+                "optimiser": self.settings[:-1],
+                "eps": self.settings.eps,  # apart, since a checkpoint of format 1 lacks it
                 "model": {name: t.shape for name, t in self.model.state_dict().items()},
                 "type of the weights": sorted({str(p.dtype) for p in self.model.parameters()}),
                 "frozen weights": [not p.requires_grad for p in self.model.parameters()],

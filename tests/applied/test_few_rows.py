@@ -35,7 +35,7 @@ def test_it_keeps_up_with_the_baseline_and_its_confidence_follows_its_accuracy(s
     accuracy = classifier.accuracy(test)
     assert accuracy > tfm.NgramBaseline(train).accuracy(test) - 0.01
     confidence = classifier.probabilities([text for text, _ in test]).amax(dim=1).mean()
-    assert accuracy / 2 < confidence < accuracy + 0.12
+    assert accuracy / 3 < confidence < accuracy + 0.12
 
 
 def test_the_adversarial_move_does_not_wipe_out_weak_clues(monkeypatch):

@@ -59,9 +59,9 @@ def _for_many_rows(sizes: torch.Tensor) -> Recipe:
 def _for_few_rows(sizes: torch.Tensor) -> Recipe:
     """A pair seen once is a clue too. Weight decay holds the model back; more rows need less."""
     decay = 7 * min(1, 1000 / sizes.sum().item())
-    # Among many classes, a new text's weak clues lose to the leaning towards the common ones. Here
-    # too up to half of that leaning is an offset. With two classes it does no harm, and none is.
-    offset = (0.5 - 1 / len(sizes)) * (sizes / sizes.sum()).log()
+    # With more classes, a new text's weak clues lose more to the leaning towards the common ones.
+    # So the offset grows from nothing for two classes to half of that leaning for very many.
+    offset = (0.5 - 1 / len(sizes)) * (0.7 * sizes / sizes.sum() + 0.3 / len(sizes)).log()
     return Recipe(
         FewRowsClassifier,
         min_counts=(1, 2),

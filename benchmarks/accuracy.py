@@ -88,8 +88,8 @@ def _compare(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* texts were cut")
             classifier = recipe(train, valid, seed=seed)
-        seconds.append(time.perf_counter() - started)
-        scores.append(100 * classifier.accuracy(test))
+            seconds.append(time.perf_counter() - started)
+            scores.append(100 * classifier.accuracy(test))
         baselines.append(100 * tfm.NgramBaseline(train).accuracy(test))
     ours, theirs, each = fmean(scores), fmean(baselines), ", ".join(f"{s:.1f}" for s in scores)
     cells = [name, f"{len(train):,}", f"{ours:.2f}%", each, f"{theirs:.2f}%"]

@@ -221,6 +221,7 @@ def adversarial_loss(
         typical = x.detach().norm(dim=(1, 2)) / keep.sum(dim=1).clamp(min=SHORT).sqrt()
         if cautious:
             answers = logits.detach().softmax(dim=1)
-            typical = typical * (answers - answers.mean(dim=0)).abs().sum(dim=1).mean().clamp(max=1)
+            spread = (answers - answers.mean(dim=0)).abs().sum(dim=1).mean()  # from 0 to 2
+            typical = typical * (1.5 * spread).clamp(max=1)
         x = x + size * typical[:, None, None] * direction
     return F.cross_entropy(model.classify(x, keep) + offset, classes, label_smoothing=smoothing)

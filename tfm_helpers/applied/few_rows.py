@@ -1,8 +1,8 @@
 """The model that `train_classifier` trains when there are too few rows for chapter 12's.
 
 In a few hundred texts, most clues occur once or twice. A linear model adds up such weak clues,
-while a free Transformer learns its texts by heart. So this one starts as a linear model, and
-leaves that only as far as its gradients insist.
+while a free Transformer can fit its texts with a few of them. So this one starts as a linear model,
+and leaves that only as far as its gradients insist.
 """
 
 from typing import Any

@@ -10,6 +10,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..core.attention import masked_mean
 from .fast_classifier import FastClassifier
 
 # Adam gives a token seen once as large a step as one seen often. With an eps above most of the
@@ -36,8 +37,7 @@ class FewRowsClassifier(FastClassifier):
 
     def pool(self, x: Tensor, keep: Tensor) -> Tensor:
         """A sum over √length, and not a mean: a longer text holds more evidence."""
-        lengths = keep.sum(dim=1, keepdim=True).clamp(min=1)
-        pooled = (x * keep.unsqueeze(-1)).sum(dim=1) / lengths.sqrt().to(x.dtype)
+        pooled = masked_mean(x, keep) * keep.sum(dim=1, keepdim=True).sqrt().to(x.dtype)
         # A new text has fewer known clues than a training text, so among many classes the model
         # would be much less sure than it is right. This factor changes no answer.
         return pooled if self.training else pooled * (2 - 2 / max(2, self.head.out_features))

@@ -39,11 +39,15 @@ class Recipe(NamedTuple):
     optimiser: dict[str, Any]  # for `fit`
 
 
+def _leaning(sizes: torch.Tensor, smoothing: float) -> torch.Tensor:
+    """The logits that give each class its share of the rows, after that much smoothing."""
+    return ((1 - smoothing) * sizes / sizes.sum() + smoothing / len(sizes)).log()
+
+
 def _for_many_rows(sizes: torch.Tensor) -> Recipe:
     """Chapter 12's. `sizes` counts the rows of each class."""
     # Dropout weakens the evidence in training, so a model learns to lean on the common classes more
     # than whole texts call for. Half of that leaning is supplied as an offset, and gone afterwards.
-    smoothed_shares = 0.9 * sizes / sizes.sum() + 0.1 / len(sizes)
     return Recipe(
         FastClassifier,
         min_counts=(2, 3),
@@ -51,7 +55,7 @@ def _for_many_rows(sizes: torch.Tensor) -> Recipe:
         min_steps=300,
         token_dropout=0.5,
         embedding_dropout=0.3,
-        loss={"size": 0.35, "offset": smoothed_shares.log() / 2},
+        loss={"size": 0.35, "offset": _leaning(sizes, 0.1) / 2},
         optimiser={"weight_decay": 0.3},
     )
 
@@ -61,7 +65,7 @@ def _for_few_rows(sizes: torch.Tensor) -> Recipe:
     decay = 7 * min(1, 1000 / sizes.sum().item())
     # With more classes, a new text's weak clues lose more to the leaning towards the common ones.
     # So the offset grows from nothing for two classes to half of that leaning for very many.
-    offset = (0.5 - 1 / len(sizes)) * (0.7 * sizes / sizes.sum() + 0.3 / len(sizes)).log()
+    offset = (0.5 - 1 / len(sizes)) * _leaning(sizes, 0.3)
     return Recipe(
         FewRowsClassifier,
         min_counts=(1, 2),

@@ -18,7 +18,7 @@ from .devices import device_of
 from .history import Best, History
 from .modes import random_states, set_random_states
 from .same_run import Run, data_mark_of_version_1, starting_point, twin
-from .saving import as_json, check_writable, damaged, read_folder, write_folder
+from .saving import as_json, check_writable, damaged, read_folder, read_manifest, write_folder
 
 KIND = "checkpoint"
 # A cell that is run again may pass the model and the loaders that it has already used. For each of
@@ -137,7 +137,7 @@ def was_begun_without(folder: str | os.PathLike[str], setting: str) -> bool:
     path = Path(folder).expanduser()
     if check_writable(path, KIND) is None:
         return False
-    settings = read_folder(path)[0].get("settings")
+    settings = read_manifest(path).get("settings")
     return not (isinstance(settings, dict) and settings.get(setting))
 
 

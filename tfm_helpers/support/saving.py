@@ -57,12 +57,12 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         raise FileNotFoundError(
             f"There is no {MANIFEST} in '{folder}'. Give the folder that it was saved to."
         )
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     name = manifest["weights"]
     try:
         content = (folder / name).read_bytes()
     except FileNotFoundError:
-        if _read_manifest(folder) != manifest:  # a save has just replaced it
+        if read_manifest(folder) != manifest:  # a save has just replaced it
             return read_folder(folder)
         message = f"{name} is missing from '{folder}'. Copy the whole model folder."
         raise FileNotFoundError(message) from None
@@ -80,7 +80,7 @@ def damaged(folder: Path, reason: str) -> ValueError:
     )
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except ValueError as error:
@@ -109,7 +109,7 @@ def check_writable(folder: Path, kind: str) -> str | None:
     if not (folder / MANIFEST).exists():
         return None
     try:
-        manifest = _read_manifest(folder)
+        manifest = read_manifest(folder)
     except ValueError as error:
         raise ValueError(
             f"'{folder}' already holds a {MANIFEST} that is damaged, newer or another program's, "
